@@ -1,0 +1,42 @@
+# Each library comes from the system if it is installed there, and otherwise from a pinned release.
+include(FetchContent)
+find_package(Threads REQUIRED)
+
+set(HWY_ENABLE_CONTRIB OFF CACHE BOOL "")
+set(HWY_ENABLE_EXAMPLES OFF CACHE BOOL "")
+set(HWY_ENABLE_INSTALL OFF CACHE BOOL "")
+set(HWY_ENABLE_TESTS OFF CACHE BOOL "")
+set(INSTALL_GTEST OFF CACHE BOOL "")
+
+macro(supple_dependency name repository tag)
+  FetchContent_Declare(${name} URL https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz
+                       DOWNLOAD_EXTRACT_TIMESTAMP ON SYSTEM FIND_PACKAGE_ARGS CONFIG)
+  FetchContent_MakeAvailable(${name})
+endmacro()
+
+# For libraries that are only headers, and install no CMake package.
+function(supple_header_dependency name repository tag header folder)
+  find_path(${name}_INCLUDE_DIR ${header})
+  if(NOT ${name}_INCLUDE_DIR)
+    FetchContent_Declare(${name} URL https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz
+                         DOWNLOAD_EXTRACT_TIMESTAMP ON SOURCE_SUBDIR headers-only)
+    FetchContent_MakeAvailable(${name})
+    set(${name}_INCLUDE_DIR ${${name}_SOURCE_DIR}/${folder})
+  endif()
+  add_library(${name}::${name} INTERFACE IMPORTED)
+  target_include_directories(${name}::${name} INTERFACE ${${name}_INCLUDE_DIR})
+endfunction()
+
+supple_dependency(hwy google/highway 1.0.3)
+if(NOT TARGET hwy::hwy)
+  add_library(hwy::hwy ALIAS hwy)
+endif()
+supple_dependency(fmt fmtlib/fmt 9.1.0)
+supple_dependency(CLI11 CLIUtils/CLI11 v2.1.2)
+supple_dependency(nlohmann_json nlohmann/json v3.11.2)
+supple_header_dependency(protozero mapbox/protozero v1.7.1 protozero/pbf_reader.hpp include)
+supple_header_dependency(xxhash Cyan4973/xxHash v0.8.1 xxhash.h .)
+
+if(SUPPLE_TESTS)
+  supple_dependency(GTest google/googletest release-1.12.1)
+endif()

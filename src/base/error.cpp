@@ -1,0 +1,32 @@
+#include "base/error.hpp"
+
+#include <fmt/format.h>
+
+namespace supple {
+namespace {
+
+template <class... Types>
+void throw_as_first_match(const Error& error, const std::string& message) {
+  ((dynamic_cast<const Types*>(&error) != nullptr ? throw Types(message) : void()), ...);
+}
+
+}  // namespace
+
+void rethrow_within(std::string_view context) {
+  try {
+    throw;
+  } catch (const Error& error) {
+    const std::string message = fmt::format("{}: {}", context, error.what());
+    throw_as_first_match<ModelError, UnsupportedError, InputError, RunError, DeadlineError, DeviceError>(
+        error, message);
+    throw Error(message);
+  }
+}
+
+std::string to_string(std::span<const std::int64_t> sizes) {
+  return fmt::format("[{}]", fmt::join(sizes, ", "));
+}
+
+std::string quote(std::string_view name) { return fmt::format("{:?}", name); }
+
+}  // namespace supple

@@ -1,0 +1,96 @@
+#include "base/memory.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <fstream>
+#include <new>
+
+#include "base/error.hpp"
+
+namespace supple {
+namespace {
+
+constexpr std::size_t page = 4096;
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+
+std::atomic<std::int64_t> bytes_in_use{0};
+
+std::int64_t machine_memory() {
+  std::int64_t limit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    std::int64_t stated = 0;
+    if (std::ifstream(path) >> stated) limit = std::min(limit, stated);
+  }
+  return limit;
+}
+
+/// Asks for huge pages under large blocks, which spares the matrix kernel its TLB misses and the load its
+/// page faults.
+class HostResource final : public std::pmr::memory_resource {
+  void* do_allocate(std::size_t bytes, std::size_t alignment) override {
+    if (bytes < huge_page) {
+      // An aligned operator new bypasses malloc's fast path, so keep the offset in the byte before the block.
+      auto* raw = static_cast<std::byte*>(::operator new(bytes + alignment));
+      const std::size_t offset = alignment - reinterpret_cast<std::uintptr_t>(raw) % alignment;
+      raw[offset - 1] = static_cast<std::byte>(offset);
+      return raw + offset;
+    }
+    void* block = ::operator new (bytes, std::align_val_t{huge_page});
+    madvise(block, bytes / page * page, MADV_HUGEPAGE);
+    return block;
+  }
+
+  void do_deallocate(void* block, std::size_t bytes, std::size_t /*alignment*/) override {
+    if (bytes >= huge_page) return ::operator delete (block, std::align_val_t{huge_page});
+    auto* start = static_cast<std::byte*>(block);
+    ::operator delete(start - static_cast<std::size_t>(start[-1]));
+  }
+
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+};
+
+}  // namespace
+
+std::int64_t element_count(std::span<const std::int64_t> shape, DataType type) {
+  if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0 || size > max_size; })) return -1;
+  if (std::ranges::find(shape, 0) != shape.end()) return 0;
+  std::int64_t count = 1;
+  for (const std::int64_t size : shape) {
+    if (__builtin_mul_overflow(count, size, &count) || count > max_size) return -1;
+  }
+  return count * size_of(type) <= max_size ? count : -1;
+}
+
+Allocator::Allocator(std::int64_t limit, std::pmr::memory_resource* resource) {
+  static const std::int64_t machine = machine_memory();
+  static auto* const host = new HostResource;  // Never destroyed: tensors may outlive static objects.
+  limit_ = limit > 0 ? limit : machine;
+  resource_ = resource != nullptr ? resource : host;
+}
+
+Memory Allocator::allocate(std::int64_t bytes) const {
+  const std::int64_t before = bytes_in_use.fetch_add(bytes, std::memory_order_relaxed);
+  void* block = nullptr;
+  try {
+    require<RunError>(before + bytes <= limit_,
+                      "out of memory: {} more bytes are needed, with {} in use and a memory_limit of {}",
+                      bytes, before, limit_);
+    try {
+      block = resource_->allocate(static_cast<std::size_t>(bytes), memory_alignment);
+    } catch (const std::bad_alloc&) {
+      fail<RunError>("out of memory: {} bytes could not be allocated", bytes);
+    }
+  } catch (...) {
+    bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
+    throw;
+  }
+  return {static_cast<std::byte*>(block), [bytes, resource = resource_](std::byte* freed) {
+            resource->deallocate(freed, static_cast<std::size_t>(bytes), memory_alignment);
+            bytes_in_use.fetch_sub(bytes, std::memory_order_relaxed);
+          }};
+}
+
+}  // namespace supple

@@ -1,0 +1,25 @@
+#include "cpu/device.hpp"
+
+#include <algorithm>
+
+#include "cpu/kernels.hpp"
+
+namespace supple::cpu {
+
+void Stream::copy(std::byte* target, const std::byte* source, int64_t bytes) {
+  std::copy_n(source, bytes, target);
+}
+
+void Stream::write(std::byte* target, const void* host, int64_t bytes) {
+  copy(target, static_cast<const std::byte*>(host), bytes);
+}
+
+void Stream::read(void* host, const std::byte* source, int64_t bytes) {
+  copy(static_cast<std::byte*>(host), source, bytes);
+}
+
+Device::Device(int threads, const Allocator& allocator) : allocator_(allocator), pool_(threads) {
+  add_matrix_kernels(kernels_, *this);
+}
+
+}  // namespace supple::cpu

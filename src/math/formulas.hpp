@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+
+#include <supple/data_type.hpp>
+
+namespace supple::math {
+
+/// The types that a formula computes in. Narrower types are widened around it with `Cast`.
+enum Domain : std::uint8_t {
+  floats = 1,    ///< float32 and float64
+  integers = 2,  ///< int32, int64 and uint64
+  booleans = 4,
+  numbers = floats | integers,
+  anything = numbers | booleans,
+};
+
+// Name, arity, domain, and whether the result is a boolean. All operands have one type, except for the
+// boolean condition of Where.
+#define SUPPLE_FORMULAS(X)                                                                \
+  X(Abs, 1, numbers, false)                                                               \
+  X(Neg, 1, numbers, false)                                                               \
+  X(Sign, 1, numbers, false)                                                              \
+  X(Relu, 1, numbers, false)                                                              \
+  X(Ceil, 1, floats, false)                                                               \
+  X(Floor, 1, floats, false)                                                              \
+  X(Round, 1, floats, false)                                                              \
+  X(Reciprocal, 1, floats, false)                                                         \
+  X(Sqrt, 1, floats, false)                                                               \
+  X(Exp, 1, floats, false)                                                                \
+  X(Log, 1, floats, false)                                                                \
+  X(Erf, 1, floats, false)                                                                \
+  X(Sin, 1, floats, false)                                                                \
+  X(Cos, 1, floats, false)                                                                \
+  X(Tanh, 1, floats, false)                                                               \
+  X(Sigmoid, 1, floats, false)                                                            \
+  X(Softplus, 1, floats, false)                                                           \
+  X(Gelu, 1, floats, false)                                                               \
+  X(GeluTanh, 1, floats, false)                                                           \
+  X(Silu, 1, floats, false)                                                               \
+  X(IsNaN, 1, floats, true)                                                               \
+  X(Not, 1, booleans, false)                                                              \
+  X(Add, 2, numbers, false)                                                               \
+  X(Sub, 2, numbers, false)                                                               \
+  X(Mul, 2, numbers, false)                                                               \
+  X(Div, 2, numbers, false)       /* Integers round towards zero; by zero is an error. */ \
+  X(Mod, 2, numbers, false)       /* Has the divisor's sign. */                           \
+  X(Remainder, 2, numbers, false) /* Has the dividend's sign, as C's fmod. */             \
+  X(Pow, 2, numbers, false)                                                               \
+  X(Max, 2, numbers, false) /* NaN wins, here and in Min, Relu and Clip. */               \
+  X(Min, 2, numbers, false)                                                               \
+  X(LeakyRelu, 2, numbers, false) /* (x, slope) */                                        \
+  X(Elu, 2, floats, false)        /* (x, alpha) */                                        \
+  X(Equal, 2, anything, true)                                                             \
+  X(Less, 2, numbers, true)                                                               \
+  X(LessOrEqual, 2, numbers, true)                                                        \
+  X(And, 2, integers | booleans, false) /* Bitwise on integers, as are Or and Xor. */     \
+  X(Or, 2, integers | booleans, false)                                                    \
+  X(Xor, 2, integers | booleans, false)                                                   \
+  X(Clip, 3, numbers, false) /* min(max(x, low), high) */                                 \
+  X(Where, 3, anything, false)
+
+/// `Constant` has no operand. `Cast` converts between any two element types.
+enum class Formula : std::uint8_t {
+  Constant,
+  Cast,
+#define SUPPLE_ENUMERATOR(Name, ...) Name,
+  SUPPLE_FORMULAS(SUPPLE_ENUMERATOR)
+#undef SUPPLE_ENUMERATOR
+};
+
+struct FormulaInfo {
+  const char* name;
+  int arity;
+  int domain;
+  bool gives_boolean;
+};
+
+inline constexpr FormulaInfo formulas[] = {{"Constant", 0, anything, false},
+                                           {"Cast", 1, anything, false},
+#define SUPPLE_ROW(Name, ...) {#Name, __VA_ARGS__},
+                                           SUPPLE_FORMULAS(SUPPLE_ROW)
+#undef SUPPLE_ROW
+};
+
+constexpr const FormulaInfo& info_of(Formula formula) { return formulas[static_cast<int>(formula)]; }
+
+/// The type in which elements of `type` are computed.
+constexpr DataType compute_type(DataType type) {
+  if (is_float(type)) return type == DataType::float64 ? type : DataType::float32;
+  if (type == DataType::uint32) return DataType::uint64;
+  return is_integer(type) && size_of(type) < 4 ? DataType::int32 : type;
+}
+
+}  // namespace supple::math

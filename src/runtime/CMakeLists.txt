@@ -1,0 +1,3 @@
+supple_layer(runtime
+  SOURCES kernel.cpp
+  USES supple_base)
