@@ -1,0 +1,132 @@
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "ir/build.hpp"
+
+namespace supple::ir {
+namespace {
+
+/// What is common to the tensors that may take one place: branches' results, or a state from trip to trip.
+struct Form {
+  DataType type{};
+  bool opaque = false;
+  std::vector<std::optional<Dim>> sizes;  // Nothing where they differ.
+
+  /// Sizes with symbols from `first_local` on mean nothing outside their graph.
+  Form(Value value, int first_local) : type(value.type()), opaque(value.opaque()) {
+    for (const Dim size : value.shape()) {
+      sizes.push_back(size.newest_symbol() < first_local ? std::optional(size) : std::nullopt);
+    }
+  }
+
+  /// Makes room for `value` too, and returns whether that changed anything.
+  bool admit(Value value) {
+    if (opaque) return false;
+    if (value.opaque() || value.type() != type || value.rank() != std::ssize(sizes)) return opaque = true;
+    bool changed = false;
+    for (int axis = 0; axis < value.rank(); ++axis) {
+      if (sizes[axis] && sizes[axis] != value.size(axis)) {
+        sizes[axis].reset();
+        changed = true;
+      }
+    }
+    return changed;
+  }
+
+  Value make(Module& module, Node* producer) const {
+    if (opaque) return module.add_opaque(producer, type);
+    Shape shape;
+    for (const auto& size : sizes) shape.push_back(size ? *size : module.symbols().add_late({0, max_size}));
+    return module.add_value(producer, type, std::move(shape));
+  }
+};
+
+/// A nested graph that cannot be right fails only the runs that enter it.
+void fill(Module& module, Graph& graph, const std::function<Values()>& make) {
+  const Origins origins = module.origins;
+  const Module::Scope scope(module, graph);
+  try {
+    graph.outputs = make();
+  } catch (const ModelError& error) {
+    std::string message;
+    for (const char c : std::string_view(error.what())) message.append(c == '{' || c == '}' ? 2 : 1, c);
+    module.origins = origins;
+    module.emit(Require{0, message, {}}, {});
+    graph.fails = true;
+  }
+  module.origins = origins;
+}
+
+}  // namespace
+
+Values branch(Module& module, Dim choice, const std::vector<std::function<Values()>>& branches) {
+  for (std::size_t i = 0;; ++i) {
+    const auto taken =
+        i + 1 == branches.size() ? true : module.decide(equal(choice, static_cast<int64_t>(i)));
+    if (!taken) break;
+    if (*taken) return branches[i]();
+  }
+
+  const int first_local = module.symbols().count();
+  std::vector<Graph> graphs(branches.size());
+  std::optional<std::vector<Form>> forms;
+  for (std::size_t i = 0; i < branches.size(); ++i) {
+    fill(module, graphs[i], branches[i]);
+    const Values& outputs = graphs[i].outputs;
+    if (graphs[i].fails) continue;
+    if (!forms) {
+      forms.emplace();
+      for (const Value output : outputs) forms->emplace_back(output, first_local);
+    }
+    require<ModelError>(forms->size() == outputs.size(), "the branches have {} and {} outputs", forms->size(),
+                        outputs.size());
+    for (std::size_t k = 0; k < outputs.size(); ++k) (*forms)[k].admit(outputs[k]);
+  }
+  if (!forms) return branches[0]();  // Every branch fails, and this throws why.
+
+  Node& node = module.emit(If{choice}, {});
+  node.graphs = std::move(graphs);
+  for (const Form& form : *forms) form.make(module, &node);
+  return node.outputs;
+}
+
+Values loop(Module& module, Dim trips, Values states, const std::function<Trip(Value, const Values&)>& body,
+            const std::vector<DataType>& element_types) {
+  const int first_local = module.symbols().count();
+  std::vector<Form> forms;
+  for (const Value state : states) forms.emplace_back(state, first_local);
+
+  // Suppose that the states keep their shapes, and build the body again with more room while they do not.
+  Graph graph;
+  Trip trip;
+  for (bool changed = true; changed;) {
+    graph = {.inputs = {module.add_value(nullptr, DataType::int64, {})}};
+    for (const Form& form : forms) graph.inputs.push_back(form.make(module, nullptr));
+    trip = {};
+    fill(module, graph, [&] {
+      trip = body(graph.inputs[0], {graph.inputs.begin() + 1, graph.inputs.end()});
+      Values outputs = trip.states;
+      outputs.insert(outputs.end(), trip.elements.begin(), trip.elements.end());
+      return outputs;
+    });
+    changed = false;
+    for (std::size_t i = 0; i < trip.states.size(); ++i) changed |= forms.at(i).admit(trip.states[i]);
+  }
+
+  Node& node = module.emit(Loop{trips, trip.continues}, std::move(states));
+  for (const Form& form : forms) form.make(module, &node);
+  const Dim length = trip.continues == 1 ? max(trips, 0) : module.symbols().add_late({0, max_size});
+  for (std::size_t i = 0; i < (graph.fails ? element_types.size() : trip.elements.size()); ++i) {
+    if (graph.fails || trip.elements[i].opaque()) {
+      module.add_opaque(&node, i < element_types.size() ? element_types[i] : DataType::float32);
+    } else {
+      Form form(trip.elements[i], first_local);
+      form.sizes.insert(form.sizes.begin(), length);
+      form.make(module, &node);
+    }
+  }
+  node.graphs.push_back(std::move(graph));
+  return node.outputs;
+}
+
+}  // namespace supple::ir

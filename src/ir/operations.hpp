@@ -1,0 +1,240 @@
+#pragma once
+
+// The few operations that every ONNX operator is expanded into. ir/build.hpp makes them, and has their
+// shape rules. A value's axes are logical: lowering chooses how they lie in memory.
+
+#include <any>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/weight.hpp"
+#include "ir/dim.hpp"
+#include "math/kernels.hpp"
+
+namespace supple::ir {
+
+using Axes = std::vector<int>;
+/// The instructions of a `math::Tape`, whose inputs are values of the node.
+using Tape = std::vector<math::Instruction>;
+
+struct Constant {
+  static constexpr const char* name = "constant";
+  std::shared_ptr<Weight> weight;
+  bool operator==(const Constant&) const = default;
+};
+
+/// An int64 tensor of a fixed shape, whose elements the host works out.
+struct Literal {
+  static constexpr const char* name = "literal";
+  std::vector<Dim> elements;
+  bool operator==(const Literal&) const = default;
+};
+
+/// The int64 vector 0, 1, 2 and so on.
+struct Iota {
+  static constexpr const char* name = "iota";
+  bool operator==(const Iota&) const = default;
+};
+
+// These four are views, which usually cost no kernel.
+
+struct Reshape {
+  static constexpr const char* name = "reshape";
+  bool operator==(const Reshape&) const = default;
+};
+
+/// Broadcasts to the output's shape. Axes align at the right; in each run, each of the input's has the
+/// output's size or size 1.
+struct Expand {
+  static constexpr const char* name = "expand";
+  bool operator==(const Expand&) const = default;
+};
+
+/// Output axis `i` is input axis `order[i]`.
+struct Transpose {
+  static constexpr const char* name = "transpose";
+  Axes order;
+  bool operator==(const Transpose&) const = default;
+};
+
+/// Along `axis`, output position `i` is input position `start + i * step`.
+struct Slice {
+  static constexpr const char* name = "slice";
+  int axis = 0;
+  Dim start;
+  int64_t step = 1;
+  bool operator==(const Slice&) const = default;
+};
+
+struct Concat {
+  static constexpr const char* name = "concat";
+  int axis = 0;
+  bool operator==(const Concat&) const = default;
+};
+
+// Where an input is said to broadcast, its axes align at the right, and each of its sizes is the very `Dim`
+// of the output or the constant 1.
+
+/// Inputs: data, then indices that broadcast to the output. Along each axis of the data, the position is
+/// that of the output's axis `sources[axis]`, or comes from the next indices if that is `indexed`.
+struct Gather {
+  static constexpr const char* name = "gather";
+  static constexpr int indexed = -1;
+  Axes sources;
+  bool operator==(const Gather&) const = default;
+};
+
+/// Elementwise work on inputs that broadcast. Before fusion, the tape is one instruction.
+struct Map {
+  static constexpr const char* name = "map";
+  Tape tape;
+  bool operator==(const Map&) const = default;
+};
+
+/// The `axes` are sorted, and stay with size 1. The `arg` reducers take one.
+struct Reduce {
+  static constexpr const char* name = "reduce";
+  math::Reducer reducer{};
+  Axes axes;
+  bool operator==(const Reduce&) const = default;
+};
+
+struct Accumulate {
+  static constexpr const char* name = "accumulate";
+  math::Reducer reducer{};
+  int axis = 0;
+  bool exclusive = false;
+  bool reverse = false;
+  bool operator==(const Accumulate&) const = default;
+};
+
+/// Over the last axis, in float32.
+struct Softmax {
+  static constexpr const char* name = "softmax";
+  bool logarithm = false;
+  bool operator==(const Softmax&) const = default;
+};
+
+/// Inputs: x, scale or null, bias or null; the last two have the shape `[last size of x]`.
+/// Over the last axis, in float32. See `math::Normalize`.
+struct Normalize {
+  static constexpr const char* name = "normalize";
+  bool center = false;
+  float epsilon = 0;
+  bool operator==(const Normalize&) const = default;
+};
+
+// In the next three, input 0 of the tape is the float32 result so far. Its other inputs are the node's inputs
+// from `first_epilogue_input` on, which broadcast to that result. An empty tape does nothing.
+inline constexpr int first_epilogue_input = 3;
+
+/// Inputs: a `[..., rows, depth]`, b `[..., depth, columns]`, bias `[columns]` or null. The leading axes of a
+/// and b broadcast. Only float32 has a bias or an epilogue.
+///
+/// A b of two axes that is a view of a constant, or a `Concat` of such views along axis 1, is packed straight
+/// from those constants.
+struct MatMul {
+  static constexpr const char* name = "matmul";
+  Tape epilogue;
+  bool operator==(const MatMul&) const = default;
+};
+
+/// See `math::Window`.
+struct Window {
+  Dim size = 1;
+  Dim stride = 1;
+  Dim dilation = 1;
+  Dim pad_before = 0;
+  Dim pad_after = 0;
+  bool operator==(const Window&) const = default;
+};
+
+/// Inputs: x `[batch, channels, spatial...]`, filter `[outputs, channels / groups, taps...]`, bias
+/// `[outputs]` or null. In float32.
+struct Conv {
+  static constexpr const char* name = "conv";
+  int64_t groups = 1;
+  std::vector<Window> windows;
+  Tape epilogue;
+  bool operator==(const Conv&) const = default;
+};
+
+/// Inputs: query, key and value, each `[batch, heads, positions, features]` with the same batch; the heads of
+/// the last two divide the query's. The tape works on the scaled scores, `[batch, heads, queries, keys]`.
+/// In float32. See `math::Attention`.
+struct Attention {
+  static constexpr const char* name = "attention";
+  float scale = 1;
+  bool zero_nan = false;
+  Tape scores;
+  bool operator==(const Attention&) const = default;
+};
+
+/// Over the spatial axes of `[batch, channels, spatial...]`, in float32.
+struct Pool {
+  static constexpr const char* name = "pool";
+  math::Pooling pooling{};
+  std::vector<Window> windows;
+  bool operator==(const Pool&) const = default;
+};
+
+/// A size or a shape that an error message shows, with the values that it has in the failing run.
+struct Detail {
+  Detail(Dim size) : sizes{size} {}                                 // NOLINT(google-explicit-constructor)
+  Detail(int64_t size) : sizes{size} {}                             // NOLINT(google-explicit-constructor)
+  Detail(Shape shape) : sizes(std::move(shape)), is_shape(true) {}  // NOLINT(google-explicit-constructor)
+  Shape sizes;
+  bool is_shape = false;
+  bool operator==(const Detail&) const = default;
+};
+
+// The rest have effects: they bind symbols or may stop the run. They are never merged or moved, and only an
+// If, a Loop or a Resume may be removed, if neither its outputs nor the symbols that they bind are used.
+
+/// Fails the run unless `condition` holds. `message` has a `{}` for each detail.
+struct Require {
+  static constexpr const char* name = "require";
+  Dim condition;
+  std::string message;
+  std::vector<Detail> details;
+  bool operator==(const Require&) const = default;
+};
+
+/// Brings its input, an integer or boolean tensor, to the host, and binds a symbol to each element.
+struct Read {
+  static constexpr const char* name = "read";
+  std::vector<Dim> symbols;
+  bool operator==(const Read&) const = default;
+};
+
+/// Runs the node's graph number `choice`, or the last if there is no such graph. The graphs have no inputs.
+/// Each size of an output that is a new symbol is bound by it.
+struct If {
+  static constexpr const char* name = "if";
+  Dim choice;
+  bool operator==(const If&) const = default;
+};
+
+/// Inputs: the initial states. The body takes the trip's number and the states, and gives the next states,
+/// then elements to stack. Outputs: the last states, then the stacks.
+struct Loop {
+  static constexpr const char* name = "loop";
+  Dim trips;      ///< At most.
+  Dim continues;  ///< Evaluated after each trip.
+  bool operator==(const Loop&) const = default;
+};
+
+/// The rest of a source graph, to be lowered when its inputs are there. Its outputs are opaque.
+struct Resume {
+  static constexpr const char* name = "resume";
+  std::any rest;  ///< Known only to the importer.
+  bool operator==(const Resume& other) const { return this == &other; }
+};
+
+using Operation = std::variant<Constant, Literal, Iota, Reshape, Expand, Transpose, Slice, Concat, Gather,
+                               Map, Reduce, Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool,
+                               Require, Read, If, Loop, Resume>;
+
+}  // namespace supple::ir

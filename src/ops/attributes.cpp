@@ -1,0 +1,69 @@
+#include "ops/attributes.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace supple::ops {
+
+int Attributes::choice(std::string_view name, std::initializer_list<std::string_view> options) {
+  const auto text = find<std::string>(name);
+  if (!text) return 0;
+  const auto* found = std::ranges::find(options, *text);
+  if (found == options.end()) fail<UnsupportedError>("{}={}", name, quote(*text));
+  return static_cast<int>(found - options.begin());
+}
+
+std::optional<DataType> Attributes::type(std::string_view name) {
+  const auto number = find<int64_t>(name);
+  return number ? std::optional(data_type_from_onnx(*number)) : std::nullopt;
+}
+
+void Attributes::ignore(std::string_view name) {
+  for (Entry& entry : entries_) entry.read = entry.read || entry.name == name;
+}
+
+void Attributes::add(std::string name, Value value) {
+  if (std::ranges::find(entries_, name, &Entry::name) != entries_.end()) {
+    fail<ModelError>("attribute {} is given twice", quote(name));
+  }
+  entries_.push_back({std::move(name), std::move(value)});
+}
+
+std::vector<std::string> Attributes::unread() const {
+  std::vector<std::string> names;
+  for (const Entry& entry : entries_) {
+    if (!entry.read) names.push_back(entry.name);
+  }
+  return names;
+}
+
+const Attributes::Value* Attributes::read(std::string_view name, std::size_t kind) {
+  static constexpr const char* kinds[] = {"an integer", "a float",  "a string", "a tensor",
+                                          "a graph",    "integers", "floats",   "strings"};
+  const auto entry = std::ranges::find(entries_, name, &Entry::name);
+  if (entry == entries_.end()) return nullptr;
+  require<ModelError>(entry->value.index() == kind, "attribute {} must be {}, not {}", name, kinds[kind],
+                      kinds[entry->value.index()]);
+  entry->read = true;
+  return &entry->value;
+}
+
+void Attributes::missing(std::string_view name) { fail<ModelError>("attribute {} is missing", name); }
+
+DataType data_type_from_onnx(int64_t number) {
+  for (const TypeInfo& info : data_types) {
+    if (static_cast<int64_t>(info.type) == number) return info.type;
+  }
+  static constexpr std::pair<int, const char*> others[] = {
+      {8, "string"},          {14, "complex64"},  {15, "complex128"},     {17, "float8e4m3fn"},
+      {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {21, "uint4"},
+      {22, "int4"},           {23, "float4e2m1"}, {24, "float8e8m0"},     {25, "uint2"},
+      {26, "int2"},           {27, "float6e2m3"}, {28, "float6e3m2"}};
+  require<ModelError>(number > 0, "a tensor has no element type");
+  for (const auto& [other, name] : others)
+    require<UnsupportedError>(other != number, "element type {}", name);
+  fail<UnsupportedError>("element type number {}", number);
+}
+
+}  // namespace supple::ops

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <map>
+#include <string>
+
+#include "ir/build.hpp"
+#include "ops/attributes.hpp"
+
+namespace supple::ops {
+
+/// The opsets of the default domain that load.
+inline constexpr int oldest_opset = 7;
+inline constexpr int newest_opset = 29;
+
+/// One use of an operator, in one variant of the model.
+struct Call {
+  ir::Module& module;
+  ir::Values inputs;  ///< None is opaque. The required ones are there, and an absent optional one is null.
+  std::function<ir::Values(const Body& body, const ir::Values& inputs)> expand;
+
+  /// Null past the end.
+  ir::Value operator[](std::size_t index) const {
+    return index < inputs.size() ? inputs[index] : ir::Value();
+  }
+};
+
+/// Adds a node's work to the module, and gives its outputs; those that the node does not name may be null or
+/// left out. Throws `ModelError` for inputs that cannot be right. It is kept with the model, and called from
+/// any thread.
+using Expansion = std::function<ir::Values(const Call& call)>;
+
+struct Signature {
+  static constexpr int many = std::numeric_limits<int>::max();
+  int since = 1;     ///< The first opset that has the operator.
+  int inputs = 1;    ///< The required ones.
+  int optional = 0;  ///< How many more may follow. `many` after a required one may not be absent.
+  int outputs = 1;   ///< At most.
+};
+
+struct Operator {
+  Signature signature;
+  /// Reads a node's attributes, once, at load.
+  std::function<Expansion(Attributes& attributes)> parse;
+};
+
+/// The operators by name: "Relu" in the default domain, and "domain::Name" in another.
+class Registry {
+ public:
+  void add(std::string name, Signature signature, std::function<Expansion(Attributes&)> parse) {
+    operators_.emplace(std::move(name), Operator{signature, std::move(parse)});
+  }
+
+  const Operator* find(std::string_view name) const {
+    const auto found = operators_.find(name);
+    return found != operators_.end() ? &found->second : nullptr;
+  }
+
+  const auto& all() const { return operators_; }
+
+ private:
+  std::map<std::string, Operator, std::less<>> operators_;
+};
+
+/// Every operator that Supple has. `Constant` is not among them: the importer treats it as an initializer.
+const Registry& standard_operators();
+
+}  // namespace supple::ops
