@@ -1,0 +1,78 @@
+"""A real model, loaded in both Supple and ONNX Runtime."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read when the library starts.
+
+import numpy as np
+import onnxruntime
+
+import supple
+from tools import models
+from tools.agreement import assert_agrees
+
+THREADS = 4
+
+
+def assert_outputs_agree(actual, expected):
+    assert list(actual) == list(expected)
+    for name in expected:
+        assert_agrees(actual[name], expected[name], name)
+
+
+def at_once(job):
+    """Calls `job(index)` from several threads that start together, and gives their results."""
+    barrier = threading.Barrier(THREADS)
+
+    def start(index):
+        barrier.wait()
+        return job(index)
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(start, range(THREADS)))
+
+
+class Comparison:
+    def __init__(self, name):
+        self.path = models.path(name)
+        self.model = supple.load(self.path)
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self.session = onnxruntime.InferenceSession(self.path, options, providers=["CPUExecutionProvider"])
+
+    def expected(self, feeds):
+        names = [output.name for output in self.session.get_outputs()]
+        return dict(zip(names, self.session.run(None, feeds), strict=True))
+
+    def check(self, feeds):
+        """Runs both, compares them, and gives Supple's outputs."""
+        outputs = self.model.run(feeds)
+        assert_outputs_agree(outputs, self.expected(feeds))
+        return outputs
+
+    def check_in_turn(self, calls):
+        """Each call on a new shape, then again in reverse on a known one, which must give the same bits."""
+        first = [self.model.run(feeds) for feeds in calls]
+        again = [self.model.run(feeds) for feeds in reversed(calls)][::-1]
+        # Compared only now, so that a run which overwrote an earlier one's outputs is caught.
+        for feeds, outputs, repeated in zip(calls, first, again, strict=True):
+            assert_outputs_agree(outputs, self.expected(feeds))
+            for name in outputs:
+                np.testing.assert_array_equal(repeated[name], outputs[name], err_msg=name)
+
+    def check_from_threads(self, calls):
+        """Every thread makes every call, each starting at a different one."""
+        expected = [self.expected(feeds) for feeds in calls]
+
+        def job(thread):
+            for step in range(len(calls)):
+                index = (thread + step) % len(calls)
+                assert_outputs_agree(self.model.run(calls[index]), expected[index])
+
+        at_once(job)
+
+    def check_unoptimized(self, feeds):
+        with supple.load(self.path, optimize=False) as plain:
+            assert_outputs_agree(plain.run(feeds), self.expected(feeds))
