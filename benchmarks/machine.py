@@ -1,0 +1,38 @@
+"""What this machine can do at best, as measured by the program in limits.cpp."""
+
+import json
+import os
+import platform
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.timing import wait_until_idle
+from benchmarks.work import Work
+
+_BUILT = Path(__file__).resolve().parents[1] / "build" / "release" / "benchmarks" / "supple_limits"
+LIMITS_PROGRAM = Path(os.environ.get("SUPPLE_LIMITS") or _BUILT)
+
+
+@dataclass(frozen=True)
+class Limits:
+    operations_per_second: float
+    bytes_per_second: float
+    cache_bytes: int
+
+    def least_seconds(self, work: Work) -> float:
+        """The time for the arithmetic, or for reading what cannot stay in the cache, whichever is longer."""
+        streamed = max(0.0, work.bytes - self.cache_bytes)
+        return max(work.operations / self.operations_per_second, streamed / self.bytes_per_second)
+
+
+def measure_limits(threads: int) -> Limits:
+    wait_until_idle()
+    return Limits(**json.loads(subprocess.check_output([LIMITS_PROGRAM, str(threads)])))
+
+
+def processor() -> str:
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    name = fields.get("model name", platform.machine())
+    return f"{name} (family {fields['cpu family']})" if "cpu family" in fields else name

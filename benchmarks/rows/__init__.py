@@ -1,0 +1,25 @@
+"""The rows of the table. Each is a function from the settings to its results."""
+
+from collections.abc import Callable, Iterator
+
+from benchmarks.result import Result
+from benchmarks.rows import classifiers, encoders, generation, overhead, planning, speech, startup
+from benchmarks.timing import Settings
+
+ROWS: dict[str, Callable[[Settings], Iterator[Result]]] = {
+    "call": overhead.call,
+    "chain": overhead.chain,
+    "loop": overhead.loop,
+    "vad": speech.vad,
+    "magika": classifiers.magika,
+    "query": encoders.query,
+    "batch": encoders.batch,
+    "bert": encoders.bert,
+    "resnet": classifiers.resnet,
+    "gpt2": generation.gpt2,
+    "load": startup.load,
+    "memory": startup.memory,
+    "plan": planning.plan,
+}
+
+REAL_MODELS = ("vad", "magika", "query", "batch", "bert", "resnet", "gpt2")  # These make the mean.

@@ -1,0 +1,56 @@
+"""The results as a Markdown table, which also reads well on a terminal."""
+
+from collections.abc import Sequence
+from statistics import geometric_mean, median
+
+from benchmarks.result import Line, Result
+from benchmarks.runtimes import NAMES
+
+HEADINGS = ("Row", "Workload", *NAMES, "Result (quartiles)", "Target", "Met", "Of limit")
+SCALES = {
+    "seconds": ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns")),
+    "bytes": ((2**20, "MiB"), (2**10, "KiB"), (1, "B")),
+}
+
+
+def digits(value: float) -> str:
+    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def quantity(value: float, unit: str) -> str:
+    scale, name = next((each for each in SCALES[unit] if value >= each[0]), SCALES[unit][-1])
+    return f"{digits(value / scale)} {name}"
+
+
+def _figure(result: Result, value: float) -> str:
+    if result.figure == "cost":
+        return quantity(value, result.unit)
+    return digits(value) + ("x" if result.figure == "speed" else "")
+
+
+def _cells(line: Line) -> list[str]:
+    result = line.result
+    costs = [quantity(median(result.costs[n]), result.unit) if n in result.costs else "" for n in NAMES]
+    low, middle, high = (_figure(result, value) for value in result.figures())
+    figure = middle if low == high else f"{middle} ({low} to {high})"
+    target = met = ""
+    if result.target is not None:
+        target = ("" if result.figure == "speed" else "at most ") + _figure(result, result.target)
+        met = "yes" if result.met else "**no**"
+    share = f"{result.share_of(line.limits):.1%}" if line.limits else ""
+    return [line.row, result.workload, *costs, figure, target, met, share]
+
+
+def table(lines: Sequence[Line]) -> str:
+    rows = [list(HEADINGS), *map(_cells, lines)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
+
+
+def mean_speed(lines: Sequence[Line], rows: Sequence[str]) -> float:
+    """Each row counts once, however many of its lines have a target."""
+    judged = [line for line in lines if line.result.target is not None]
+    return geometric_mean(
+        geometric_mean(line.result.value for line in judged if line.row == row) for row in rows
+    )

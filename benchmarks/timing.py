@@ -1,0 +1,73 @@
+"""Times contenders in alternating rounds, so that a drifting machine slows all of them alike."""
+
+import gc
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from benchmarks.runtimes import NAMES, Array, Calls, Feeds, runtime
+from tools.agreement import assert_agrees
+
+Costs = dict[str, list[float]]  # contender -> its cost in each round
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int
+    quick: bool
+
+    def rounds(self, full: int) -> int:
+        return max(1, full // 3) if self.quick else full
+
+
+def wait_until_idle() -> None:
+    """Returns once the last contender's threads have stopped spinning, or after a second."""
+    pause = 0.01
+    for _ in range(100):
+        used = time.process_time()
+        time.sleep(pause)
+        if time.process_time() - used < pause / 10:
+            return
+
+
+def turns(names: Sequence[str], rounds: int) -> Iterator[tuple[int, str]]:
+    """Each round gives every contender one turn, and another contender opens each round."""
+    for number in range(rounds):
+        for place in range(len(names)):
+            wait_until_idle()
+            yield number, names[(number + place) % len(names)]
+
+
+def seconds(work: Callable[[], object]) -> float:
+    gc.disable()
+    try:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+    finally:
+        gc.enable()
+
+
+def check_agreement(outputs: Mapping[str, Sequence[Array]]) -> None:
+    """Holds every contender to ONNX Runtime's outputs."""
+    for name, arrays in outputs.items():
+        for index, (actual, expected) in enumerate(zip(arrays, outputs["ONNX Runtime"], strict=True)):
+            assert_agrees(actual, expected, f"{name}'s output {index}")
+
+
+def load_all(model: Path, settings: Settings, fixed: Feeds | None = None) -> dict[str, Calls]:
+    return {name: runtime(name).calls(model, settings.threads, fixed) for name in NAMES}
+
+
+def time_calls(
+    contenders: Mapping[str, Calls], checks: Sequence[Feeds], rounds: Sequence[Sequence[Feeds]]
+) -> Costs:
+    """Seconds per call in each round, after the calls in `checks` have been compared and have warmed up."""
+    for feeds in checks:
+        check_agreement({name: make([feeds]) for name, make in contenders.items()})
+    costs: Costs = {name: [] for name in contenders}
+    for number, name in turns(list(contenders), len(rounds)):
+        costs[name].append(seconds(partial(contenders[name], rounds[number])) / len(rounds[number]))
+    return costs
