@@ -31,7 +31,8 @@ class ThreadPool {
     });
   }
 
-  /// Between these, workers that have been woken spin for the next call rather than sleep. Calls may nest.
+  /// Between these, workers that have been woken spin for the next call rather than sleep. Calls may nest,
+  /// and a thread releases what it held itself.
   void hold();
   void release();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/kernels.hpp"
+#include "cpu/simd.hpp"
 
 namespace supple::cpu {
 
@@ -19,6 +20,7 @@ void Stream::read(void* host, const std::byte* source, int64_t bytes) {
 }
 
 Device::Device(int threads, const Allocator& allocator) : allocator_(allocator), pool_(threads) {
+  choose_simd_target();
   add_matrix_kernels(kernels_, *this);
 }
 

@@ -1,0 +1,145 @@
+// Float32 vectors for the target being compiled. Include this after <hwy/foreach_target.h>.
+
+#if defined(SUPPLE_CPU_SIMD_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SUPPLE_CPU_SIMD_INL
+#undef SUPPLE_CPU_SIMD_INL
+#else
+#define SUPPLE_CPU_SIMD_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+#include "cpu/simd.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace supple::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::ScalableTag<float>;
+using IntTag = hn::RebindToSigned<FloatTag>;
+using Floats = hn::Vec<FloatTag>;
+using FloatMask = hn::Mask<FloatTag>;
+
+/// Floats in a vector: 16, 8 or 4.
+inline constexpr std::int64_t lanes = hn::MaxLanes(FloatTag());
+
+HWY_INLINE Floats broadcast(float x) { return hn::Set(FloatTag(), x); }
+HWY_INLINE Floats load(const float* source) { return hn::LoadU(FloatTag(), source); }
+HWY_INLINE void store(Floats x, float* target) { hn::StoreU(x, FloatTag(), target); }
+
+// A `count` is in [0, lanes]. No memory past the first `count` elements is touched.
+
+HWY_INLINE FloatMask first_lanes(std::int64_t count) { return hn::FirstN(FloatTag(), count); }
+
+/// The other lanes are 0.
+HWY_INLINE Floats load_first(const float* source, std::int64_t count) {
+#if HWY_TARGET <= HWY_AVX2
+  return hn::MaskedLoad(first_lanes(count), FloatTag(), source);
+#else
+  if (count == lanes) return load(source);
+  const float padded[4] = {count > 0 ? source[0] : 0, count > 1 ? source[1] : 0, count > 2 ? source[2] : 0};
+  return load(padded);
+#endif
+}
+
+/// The other lanes are those of `rest`.
+HWY_INLINE Floats load_first(const float* source, std::int64_t count, Floats rest) {
+  return hn::IfThenElse(first_lanes(count), load_first(source, count), rest);
+}
+
+HWY_INLINE void store_first(Floats x, float* target, std::int64_t count) {
+#if HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(x, first_lanes(count), FloatTag(), target);
+#else
+  // AVX2's masked store takes dozens of cycles on AMD's processors.
+  if (count == lanes) return store(x, target);
+  float all[lanes];
+  store(x, all);
+  if (lanes > 4 && (count & 4) != 0) __builtin_memcpy(target, all, 16);
+  if ((count & 2) != 0) __builtin_memcpy(target + (count & 4), all + (count & 4), 8);
+  if ((count & 1) != 0) target[count - 1] = all[count - 1];
+#endif
+}
+
+// Highway's Min and Max treat NaN differently on each target. These two keep a NaN in `x`.
+
+HWY_INLINE Floats at_least(Floats x, Floats low) {
+  return HWY_ARCH_X86 ? hn::Max(low, x) : hn::IfThenElse(x < low, low, x);
+}
+
+HWY_INLINE Floats at_most(Floats x, Floats high) {
+  return HWY_ARCH_X86 ? hn::Min(high, x) : hn::IfThenElse(high < x, high, x);
+}
+
+/// `constant + x * (next + x * (...))`.
+template <class... Higher>
+HWY_INLINE Floats polynomial(Floats x, float constant, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return broadcast(constant);
+  } else {
+    return hn::MulAdd(polynomial(x, higher...), x, broadcast(constant));
+  }
+}
+
+/// Adding this rounds a float below 2^22 to a whole number, which the low bits of the sum then hold.
+inline constexpr float rounding_shift = 0x1.8p23F;
+
+/// `2^n` for a whole `n` in [-126, 127]; 0 for -127.
+HWY_INLINE Floats power_of_two(Floats n) {
+  return hn::BitCast(FloatTag(),
+                     hn::ShiftLeft<23>(hn::BitCast(IntTag(), n + broadcast(rounding_shift + 127))));
+}
+
+/// `x * 2^n` for a whole `n` in [-252, 254], overflowing and underflowing as that product does.
+HWY_INLINE Floats scale_by_power_of_two(Floats x, Floats n) {
+#if HWY_TARGET <= HWY_AVX3
+  return Floats{_mm512_maskz_scalef_ps(0xFFFF, x.raw, n.raw)};
+#else
+  const Floats half = hn::MulAdd(n, broadcast(0.5F), broadcast(rounding_shift)) - broadcast(rounding_shift);
+  return x * power_of_two(half) * power_of_two(n - half);
+#endif
+}
+
+/// `x` as `twos * log(2) + rest`, with a whole `twos` and the smallest `rest`.
+struct Octave {
+  Floats twos;
+  Floats rest;
+};
+
+HWY_INLINE Octave split_octave(Floats x) {
+  const Floats shift = broadcast(rounding_shift);
+  const Floats twos = hn::MulAdd(x, broadcast(1.44269504F), shift) - shift;
+  // The first part of log(2) has few bits, so its product is exact even without a fused multiply-add.
+  return {twos, hn::MulAdd(twos, broadcast(2.12194440e-4F), hn::MulAdd(twos, broadcast(-0.693359375F), x))};
+}
+
+HWY_INLINE Floats exp_within_octave(Floats x) {
+  return polynomial(x, 1.0F, 1.0F, 0.49999228F, 0.16667114F, 0.041890617F, 0.008312677F);
+}
+
+/// Within 3 ulp for every argument.
+HWY_INLINE Floats exp(Floats x) {
+  const Octave parts = split_octave(at_most(at_least(x, broadcast(-105)), broadcast(89)));
+  return scale_by_power_of_two(exp_within_octave(parts.rest), parts.twos);
+}
+
+/// A cheaper `exp` for `x <= 0` or NaN, as in a softmax. It gives 0 below -87, so that masked scores make no
+/// subnormal numbers, which are slow on many processors.
+HWY_INLINE Floats exp_nonpositive(Floats x) {
+  const Octave parts = split_octave(x);
+  const FloatMask negligible = x < broadcast(-87);
+  const Floats mantissa = exp_within_octave(parts.rest);
+#if HWY_TARGET <= HWY_AVX3
+  return Floats{_mm512_maskz_scalef_ps(hn::Not(negligible).raw, mantissa.raw, parts.twos.raw)};
+#else
+  return hn::IfThenZeroElse(negligible, mantissa * power_of_two(parts.twos));
+#endif
+}
+
+}  // namespace supple::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
