@@ -1,0 +1,274 @@
+#include "ir/verify.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "base/error.hpp"
+
+namespace supple::ir {
+namespace {
+
+using math::Formula;
+
+bool broadcasts(std::span<const Dim> from, std::span<const Dim> to) {
+  return from.size() <= to.size() && std::ranges::equal(from, to.last(from.size()), [](Dim size, Dim target) {
+           return size == target || size == 1;
+         });
+}
+
+std::span<const Dim> leading(const Shape& shape) { return std::span(shape).first(shape.size() - 2); }
+
+/// Checks one node against its operation's contract.
+class Contract {
+ public:
+  explicit Contract(const Node& node) : node_(node), inputs_(node.inputs) {}
+
+  void expect(bool condition, const char* what) const {
+    require<std::logic_error>(condition, "internal error: in a {} node made from {}, {}", node_.name(),
+                              condition || node_.origins.empty() ? "nothing" : node_.origins.back(), what);
+  }
+
+  void check() {
+    if (!node_.has_effects()) {
+      expect(node_.outputs.size() == 1, "there must be one output");
+      output_ = node_.outputs[0];
+      for (const Value input : inputs_) expect(!input || !input.opaque(), "no input may be opaque");
+    }
+    std::visit([&](const auto& op) { check(op); }, node_.operation);
+  }
+
+ private:
+  void check(const Constant& op) const {
+    expect(output_.count() * size_of(output_.type()) == op.weight->size_in_bytes(),
+           "the bytes must fit the shape");
+  }
+
+  void check(const Literal& op) const {
+    expect(output_.type() == DataType::int64 && output_.count() == std::ssize(op.elements),
+           "the elements must fit the output");
+  }
+
+  void check(const Iota&) const {
+    expect(output_.type() == DataType::int64 && output_.rank() == 1, "the output must be an int64 vector");
+  }
+
+  void check(const Reshape&) const { moved(); }
+  void check(const Expand&) const { expect(moved().rank() <= output_.rank(), "no axis may be lost"); }
+
+  void check(const Transpose& op) const {
+    const Value x = moved();
+    Shape shape;
+    for (const int axis : op.order) shape.push_back(x.size(axis));
+    expect(x.rank() == output_.rank() && shape == output_.shape(), "the shape must follow the order");
+  }
+
+  void check(const Slice& op) const {
+    expect(fits_but_along(moved(), op.axis) && op.step != 0, "only one axis may change");
+  }
+
+  void check(const Concat& op) const {
+    Dim total = 0;
+    for (const Value part : inputs_) {
+      expect(part.type() == output_.type() && fits_but_along(part, op.axis), "the parts must be alike");
+      total = total + part.size(op.axis);
+    }
+    expect(total == output_.size(op.axis), "the parts must add up to the output");
+  }
+
+  void check(const Gather& op) const {
+    const Value data = inputs_.at(0);
+    expect(data.type() == output_.type() && data.rank() == std::ssize(op.sources) &&
+               std::ranges::count(op.sources, Gather::indexed) + 1 == std::ssize(inputs_),
+           "the sources must fit the inputs");
+    for (const int axis : op.sources) expect(axis < output_.rank(), "each source must be an axis");
+    for (const Value index : std::span(inputs_).subspan(1)) {
+      expect(index.type() == DataType::int32 || index.type() == DataType::int64, "indices must be integers");
+      expect(broadcasts(index.shape(), output_.shape()), "indices must broadcast");
+    }
+  }
+
+  void check(const Map& op) const {
+    expect(!op.tape.empty() && type_of(op.tape, {}, inputs_, output_.shape()) == output_.type(),
+           "the tape must give the output's type");
+  }
+
+  void check(const Reduce& op) const {
+    Shape shape = computed().shape();
+    for (const int axis : op.axes) shape.at(axis) = 1;
+    expect(std::ranges::is_sorted(op.axes) && shape == output_.shape(), "the axes must stay, with size 1");
+    expect(op.reducer < math::Reducer::arg_max ? output_.type() == inputs_[0].type()
+                                               : output_.type() == DataType::int64 && op.axes.size() == 1,
+           "the output must fit the reducer");
+  }
+
+  void check(const Accumulate&) const { expect_like(computed(), output_.type()); }
+  void check(const Softmax&) const { expect_like(inputs_.at(0), DataType::float32); }
+
+  void check(const Normalize&) const {
+    expect_like(inputs_.at(0), DataType::float32);
+    expect_vector(inputs_.at(1), output_.size(-1));
+    expect_vector(inputs_.at(2), output_.size(-1));
+  }
+
+  void check(const MatMul& op) const {
+    const Value a = computed();
+    const Value b = inputs_.at(1);
+    expect(a.type() == b.type() && a.type() == output_.type(), "the types must agree");
+    expect(a.rank() >= 2 && b.rank() >= 2 && a.size(-2) == output_.size(-2) &&
+               b.size(-1) == output_.size(-1) && broadcasts(leading(a.shape()), leading(output_.shape())) &&
+               broadcasts(leading(b.shape()), leading(output_.shape())),
+           "the matrices must fit the output");
+    expect(a.type() == DataType::float32 || (!inputs_.at(2) && op.epilogue.empty()),
+           "only float32 has a bias or an epilogue");
+    expect_vector(inputs_.at(2), output_.size(-1));
+    check_epilogue(op.epilogue, output_.shape());
+  }
+
+  void check(const Conv& op) const {
+    expect_windowed(inputs_.at(0), op.windows);
+    expect_windowed(inputs_.at(1), op.windows);
+    expect_vector(inputs_.at(2), output_.size(1));
+    check_epilogue(op.epilogue, output_.shape());
+  }
+
+  void check(const Pool& op) const { expect_windowed(inputs_.at(0), op.windows); }
+
+  void check(const Attention& op) const {
+    const Value query = inputs_.at(0);
+    const Value key = inputs_.at(1);
+    const Value value = inputs_.at(2);
+    for (const Value x : {query, key, value, output_}) {
+      expect(x.type() == DataType::float32 && x.rank() == 4 && x.size(0) == output_.size(0),
+             "all must be float32, with four axes and the same batch");
+    }
+    expect(key.size(1) == value.size(1) && key.size(2) == value.size(2) && key.size(3) == query.size(3) &&
+               output_.shape() == Shape{query.size(0), query.size(1), query.size(2), value.size(3)},
+           "the sizes must agree");
+    check_epilogue(op.scores, {query.size(0), query.size(1), query.size(2), key.size(2)});
+  }
+
+  void check(const Require&) const { expect(node_.outputs.empty(), "there may be no output"); }
+  void check(const Read&) const { expect(inputs_.size() == 1, "there must be one input"); }
+  void check(const Resume&) const {}
+
+  void check(const If&) const {
+    for (const Graph& graph : node_.graphs) {
+      expect(graph.inputs.empty() && (graph.fails || graph.outputs.size() == node_.outputs.size()),
+             "each branch must give all outputs");
+    }
+  }
+
+  void check(const Loop&) const {
+    const Graph& body = node_.graphs.at(0);
+    expect(body.inputs.size() == inputs_.size() + 1 &&
+               (body.fails || body.outputs.size() == node_.outputs.size()),
+           "the body must fit the states");
+  }
+
+  /// The input of a view.
+  Value moved() const {
+    expect(inputs_.size() == 1 && inputs_[0].type() == output_.type(), "a view must keep its input's type");
+    return inputs_[0];
+  }
+
+  /// The first input, of a kernel that does arithmetic on it.
+  Value computed() const {
+    const DataType type = inputs_.at(0).type();
+    expect(type == math::compute_type(type) && type != DataType::boolean, "kernels must have the type");
+    return inputs_[0];
+  }
+
+  bool fits_but_along(Value x, int axis) const {
+    if (x.rank() != output_.rank()) return false;
+    Shape shape = x.shape();
+    shape.at(axis) = output_.size(axis);
+    return shape == output_.shape();
+  }
+
+  void expect_like(Value x, DataType type) const {
+    expect(x.type() == type && output_.type() == type && x.shape() == output_.shape() && x.rank() > 0,
+           "the output must be like the input");
+  }
+
+  void expect_vector(Value x, Dim size) const {
+    expect(!x || (x.type() == DataType::float32 && x.shape() == Shape{size}), "a factor must be a vector");
+  }
+
+  void expect_windowed(Value x, const std::vector<Window>& windows) const {
+    expect(x.type() == DataType::float32 && x.rank() == std::ssize(windows) + 2 && x.rank() == output_.rank(),
+           "there must be a window for each spatial axis, and float32 elements");
+  }
+
+  void check_epilogue(const Tape& tape, const Shape& shape) const {
+    const auto operands = std::span(inputs_).subspan(first_epilogue_input);
+    expect(type_of(tape, {DataType::float32}, operands, shape) == DataType::float32,
+           "an epilogue must give float32");
+  }
+
+  /// Checks a tape whose inputs are those with `types`, then `operands`, and gives the type of its value.
+  DataType type_of(const Tape& tape, std::vector<DataType> types, std::span<const Value> operands,
+                   const Shape& shape) const {
+    for (const Value operand : operands) {
+      expect(broadcasts(operand.shape(), shape), "the tape's inputs must broadcast");
+      types.push_back(operand.type());
+    }
+    expect(types.size() <= math::max_tape_inputs && tape.size() <= math::max_tape_instructions,
+           "the tape is too long");
+    for (const math::Instruction& step : tape) {
+      const math::FormulaInfo& info = math::info_of(step.formula);
+      for (int i = 0; i < 3; ++i) {
+        expect(i < info.arity ? step.operands[i] < types.size() : step.operands[i] == 0,
+               "an instruction may use only what comes before it");
+      }
+      if (step.formula != Formula::Constant && step.formula != Formula::Cast) {
+        const DataType type = types[step.operands[info.arity - 1]];
+        for (int i = 0; i < info.arity; ++i) {
+          const bool is_condition = step.formula == Formula::Where && i == 0;
+          expect(types[step.operands[i]] == (is_condition ? DataType::boolean : math::compute_type(type)),
+                 "an instruction's operands must have one type that kernels compute in");
+        }
+        expect(step.type == (info.gives_boolean ? DataType::boolean : type),
+               "an instruction has the wrong type");
+      }
+      types.push_back(step.type);
+    }
+    return types.back();
+  }
+
+  const Node& node_;
+  const Values& inputs_;
+  Value output_;
+};
+
+/// `visible` says for each value whether a node at this point may use it.
+void verify(const Graph& graph, std::vector<bool>& visible) {
+  const auto show = [&](const Values& values, bool shown) {
+    for (const Value value : values) visible[value.id()] = shown;
+  };
+  const auto all_visible = [&](const Values& values) {
+    return std::ranges::all_of(values, [&](Value value) { return !value || visible[value.id()]; });
+  };
+  show(graph.inputs, true);
+  for (const Node* node : graph.nodes) {
+    Contract contract(*node);
+    contract.expect(all_visible(node->inputs), "an input is used before it is made");
+    contract.check();
+    for (const Graph& nested : node->graphs) verify(nested, visible);
+    for (const Value output : node->outputs) {
+      contract.expect(output.producer() == node && !visible[output.id()], "an output is made twice");
+    }
+    show(node->outputs, true);
+  }
+  require<std::logic_error>(all_visible(graph.outputs), "internal error: a graph's output is never made");
+  show(graph.inputs, false);
+  for (const Node* node : graph.nodes) show(node->outputs, false);
+}
+
+}  // namespace
+
+void verify(Module& module) {
+  std::vector<bool> visible(module.value_count());
+  verify(module.graph(), visible);
+}
+
+}  // namespace supple::ir

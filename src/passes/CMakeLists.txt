@@ -1,0 +1,1 @@
+supple_layer(passes SOURCES dead_code.cpp pipeline.cpp USES supple_ir)
