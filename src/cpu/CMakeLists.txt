@@ -1,8 +1,10 @@
 target_sources(supple_base PRIVATE ../base/thread_pool.cpp)
 supple_layer(cpu
-  SOURCES device.cpp simd.cpp
+  SOURCES block_copy.cpp cast_loops.cpp device.cpp element_loops.cpp float32_loops.cpp simd.cpp tape.cpp
   USES supple_runtime hwy::hwy)
 # On x86, AVX-512 and AVX2 over a baseline of SSSE3; on Arm, NEON. Each further target lengthens the build.
 target_compile_definitions(supple_cpu PUBLIC
   HWY_WANT_SSSE3=1 "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+# Lets the compiler vectorise a choice between floats. It changes no value.
+set_source_files_properties(cast_loops.cpp element_loops.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 add_subdirectory(matrix)

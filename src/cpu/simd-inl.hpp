@@ -34,15 +34,52 @@ HWY_INLINE void store(Floats x, float* target) { hn::StoreU(x, FloatTag(), targe
 
 HWY_INLINE FloatMask first_lanes(std::int64_t count) { return hn::FirstN(FloatTag(), count); }
 
+/// Copies fewer than 32 bytes, without a call.
+HWY_INLINE void copy_few_bytes(void* target, const void* source, std::int64_t count) {
+  const auto copy_both_ends = [&]<int size>() {
+    __builtin_memcpy(target, source, size);
+    __builtin_memcpy(static_cast<char*>(target) + count - size,
+                     static_cast<const char*>(source) + count - size, size);
+  };
+  if (count >= 16) return copy_both_ends.operator()<16>();
+  if (count >= 8) return copy_both_ends.operator()<8>();
+  if (count >= 4) return copy_both_ends.operator()<4>();
+  if (count >= 2) return copy_both_ends.operator()<2>();
+  if (count == 1) copy_both_ends.operator()<1>();
+}
+
+/// The first `count` lanes of a vector of any kind. The others are 0.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load_some(Tag tag, const hn::TFromD<Tag>* source, std::int64_t count) {
+  constexpr std::int64_t all = hn::MaxLanes(Tag());
+  constexpr bool masked = HWY_TARGET <= (sizeof *source >= 4 ? HWY_AVX2 : HWY_AVX3);
+  if ((!masked || __builtin_constant_p(count)) && count >= all) return hn::LoadU(tag, source);
+  if constexpr (masked) {
+    return hn::MaskedLoad(hn::FirstN(tag, count), tag, source);
+  } else {
+    hn::TFromD<Tag> padded[all] = {};
+    copy_few_bytes(padded, source, (count & (all - 1)) * sizeof *source);
+    return hn::LoadU(tag, padded);
+  }
+}
+
+template <class Tag>
+HWY_INLINE void store_some(Tag tag, hn::Vec<Tag> x, hn::TFromD<Tag>* target, std::int64_t count) {
+  constexpr std::int64_t all = hn::MaxLanes(Tag());
+  constexpr bool masked = HWY_TARGET <= HWY_AVX3;  // AVX2's masked store is slow on AMD's processors.
+  if ((!masked || __builtin_constant_p(count)) && count >= all) return hn::StoreU(x, tag, target);
+  if constexpr (masked) {
+    hn::BlendedStore(x, hn::FirstN(tag, count), tag, target);
+  } else {
+    hn::TFromD<Tag> padded[all];
+    hn::StoreU(x, tag, padded);
+    copy_few_bytes(target, padded, (count & (all - 1)) * sizeof *target);
+  }
+}
+
 /// The other lanes are 0.
 HWY_INLINE Floats load_first(const float* source, std::int64_t count) {
-#if HWY_TARGET <= HWY_AVX2
-  return hn::MaskedLoad(first_lanes(count), FloatTag(), source);
-#else
-  if (count == lanes) return load(source);
-  const float padded[4] = {count > 0 ? source[0] : 0, count > 1 ? source[1] : 0, count > 2 ? source[2] : 0};
-  return load(padded);
-#endif
+  return load_some(FloatTag(), source, count);
 }
 
 /// The other lanes are those of `rest`.
@@ -51,17 +88,7 @@ HWY_INLINE Floats load_first(const float* source, std::int64_t count, Floats res
 }
 
 HWY_INLINE void store_first(Floats x, float* target, std::int64_t count) {
-#if HWY_TARGET <= HWY_AVX3
-  hn::BlendedStore(x, first_lanes(count), FloatTag(), target);
-#else
-  // AVX2's masked store takes dozens of cycles on AMD's processors.
-  if (count == lanes) return store(x, target);
-  float all[lanes];
-  store(x, all);
-  if (lanes > 4 && (count & 4) != 0) __builtin_memcpy(target, all, 16);
-  if ((count & 2) != 0) __builtin_memcpy(target + (count & 4), all + (count & 4), 8);
-  if ((count & 1) != 0) target[count - 1] = all[count - 1];
-#endif
+  store_some(FloatTag(), x, target, count);
 }
 
 // Highway's Min and Max treat NaN differently on each target. These two keep a NaN in `x`.
@@ -103,6 +130,15 @@ HWY_INLINE Floats scale_by_power_of_two(Floats x, Floats n) {
 #endif
 }
 
+/// `x * 2^n` for a whole `n` in [-126, 127], and 0 in the lanes of `vanishes`, whatever they hold.
+HWY_INLINE Floats scale_unless(FloatMask vanishes, Floats x, Floats n) {
+#if HWY_TARGET <= HWY_AVX3
+  return Floats{_mm512_maskz_scalef_ps(hn::Not(vanishes).raw, x.raw, n.raw)};
+#else
+  return hn::IfThenZeroElse(vanishes, x * power_of_two(n));
+#endif
+}
+
 /// `x` as `twos * log(2) + rest`, with a whole `twos` and the smallest `rest`.
 struct Octave {
   Floats twos;
@@ -130,13 +166,7 @@ HWY_INLINE Floats exp(Floats x) {
 /// subnormal numbers, which are slow on many processors.
 HWY_INLINE Floats exp_nonpositive(Floats x) {
   const Octave parts = split_octave(x);
-  const FloatMask negligible = x < broadcast(-87);
-  const Floats mantissa = exp_within_octave(parts.rest);
-#if HWY_TARGET <= HWY_AVX3
-  return Floats{_mm512_maskz_scalef_ps(hn::Not(negligible).raw, mantissa.raw, parts.twos.raw)};
-#else
-  return hn::IfThenZeroElse(negligible, mantissa * power_of_two(parts.twos));
-#endif
+  return scale_unless(x < broadcast(-87), exp_within_octave(parts.rest), parts.twos);
 }
 
 }  // namespace supple::cpu::HWY_NAMESPACE

@@ -36,4 +36,14 @@ constexpr Float16 to_float16(float x) {
   return {static_cast<std::uint16_t>(((bits >> 16) & 0x8000) | magnitude)};
 }
 
+/// Narrows so that rounding the result to a 16-bit float is the same as rounding `x` once: an inexact result
+/// is the neighbour whose last bit is set, which is never a tie in the narrower type.
+constexpr float round_to_odd(double x) {
+  const auto nearest = static_cast<float>(x);
+  const double back = nearest;
+  const bool away_from_zero = x < 0 ? back < x : back > x;
+  const std::uint32_t truncated = __builtin_bit_cast(std::uint32_t, nearest) - (away_from_zero ? 1 : 0);
+  return __builtin_bit_cast(float, truncated | (back != x ? 1 : 0));
+}
+
 }  // namespace supple::math

@@ -1,0 +1,119 @@
+// The shapes of the loops in loops.hpp. Include this after <hwy/foreach_target.h>.
+
+#if defined(SUPPLE_CPU_LOOPS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SUPPLE_CPU_LOOPS_INL
+#undef SUPPLE_CPU_LOOPS_INL
+#else
+#define SUPPLE_CPU_LOOPS_INL
+#endif
+
+#include <utility>
+
+#include "cpu/formulas-inl.hpp"
+#include "cpu/loops.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace supple::cpu::HWY_NAMESPACE {
+
+/// Booleans are handled as bytes, since a `bool` that is neither 0 nor 1 is undefined.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+
+/// Walks one operand of a loop.
+template <class T>
+struct Cursor {
+  HWY_INLINE explicit Cursor(const Slot& slot)
+      : row(slot.data), row_bytes(slot.row_bytes), column_mask(-slot.step) {}
+
+  HWY_INLINE const Stored<T>* at(int64_t column) const {
+    return reinterpret_cast<const Stored<T>*>(row) + (column & column_mask);
+  }
+
+  const std::byte* row;
+  int64_t row_bytes;
+  int64_t column_mask;
+};
+
+/// Computes elements one by one, a group at a time, which the compiler turns into vectors where it can.
+template <class Function>
+struct ByElements {
+  static constexpr int64_t width = group_size;
+
+  template <class Result, class... Operands>
+  static HWY_INLINE void whole(Stored<Result>* output, const Stored<Operands>*... operands) {
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+    for (int i = 0; i < width; ++i) output[i] = Function()(static_cast<Operands>(operands[i])...);
+  }
+
+  template <class Result, class... Operands>
+  static HWY_INLINE void part(int64_t count, Stored<Result>* output, const Stored<Operands>*... operands) {
+    for (int64_t i = 0; i < count; ++i) output[i] = Function()(static_cast<Operands>(operands[i])...);
+  }
+};
+
+/// The `Loop` that applies `Method` to each row.
+template <class Method, class Result, class... Operands>
+struct RowLoop {
+  HWY_FLATTEN static void run(const Slot* slots, const std::uint8_t* operands, std::byte* output,
+                              int64_t output_row_bytes, int64_t rows, int64_t columns) {
+    start(std::index_sequence_for<Operands...>(), slots, operands, output, output_row_bytes, rows, columns);
+  }
+
+  template <std::size_t... index>
+  static HWY_INLINE void start(std::index_sequence<index...>, const Slot* slots, const std::uint8_t* operands,
+                               auto... block) {
+    walk(block..., Cursor<Operands>(slots[operands[index]])...);
+  }
+
+  static HWY_INLINE void walk(std::byte* output, int64_t output_row_bytes, int64_t rows, int64_t columns,
+                              Cursor<Operands>... cursors) {
+    const int64_t rest = columns & (Method::width - 1);
+    const int64_t whole = columns - rest;
+    while (true) {
+      auto* row = reinterpret_cast<Stored<Result>*>(output);
+      for (int64_t column = 0; column < whole; column += Method::width) {
+        Method::template whole<Result, Operands...>(row + column, cursors.at(column)...);
+      }
+      if (rest != 0) Method::template part<Result, Operands...>(rest, row + whole, cursors.at(whole)...);
+      if (--rows == 0) return;
+      output += output_row_bytes;
+      ((cursors.row += cursors.row_bytes), ...);
+    }
+  }
+};
+
+/// The loop of `formula` on `T`, computed by `Method`; null if `T` is outside the formula's domain.
+template <template <class> class Method, class T, math::Formula formula>
+constexpr Loop make_loop() {
+  constexpr math::FormulaInfo info = math::info_of(formula);
+  constexpr int domain = std::is_same_v<T, bool> ? math::booleans
+                         : math::Integer<T>      ? math::integers
+                                                 : math::floats;
+  using Result = std::conditional_t<info.gives_boolean, bool, T>;
+  using First = std::conditional_t<formula == math::Formula::Where, bool, T>;
+  using Chosen = Method<Definition<formula>>;
+  if constexpr ((info.domain & domain) == 0) {
+    return nullptr;
+  } else if constexpr (info.arity == 1) {
+    return RowLoop<Chosen, Result, First>::run;
+  } else if constexpr (info.arity == 2) {
+    return RowLoop<Chosen, Result, First, T>::run;
+  } else {
+    return RowLoop<Chosen, Result, First, T, T>::run;
+  }
+}
+
+template <template <class> class Method, class T>
+Loop find_loop(math::Formula formula) {
+#define SUPPLE_LOOP(Name, ...) make_loop<Method, T, math::Formula::Name>(),
+  static constexpr Loop loops[] = {nullptr, nullptr, SUPPLE_FORMULAS(SUPPLE_LOOP)};
+#undef SUPPLE_LOOP
+  return loops[static_cast<int>(formula)];
+}
+
+}  // namespace supple::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
