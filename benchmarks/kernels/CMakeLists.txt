@@ -1,0 +1,5 @@
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+  add_executable(matrix_benchmark EXCLUDE_FROM_ALL matrix_benchmark.cpp)
+  target_link_libraries(matrix_benchmark PRIVATE supple_cpu benchmark::benchmark_main)
+endif()

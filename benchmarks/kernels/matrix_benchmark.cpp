@@ -1,0 +1,212 @@
+// The matrix kernels on their own, at the sizes of common models. Where a model's weights would not stay in
+// the cache, each launch takes the next of several copies.
+
+#include <benchmark/benchmark.h>
+
+#include <deque>
+#include <utility>
+#include <vector>
+
+#include "cpu/device.hpp"
+#include "math/kernels.hpp"
+
+namespace supple {
+namespace {
+
+using Sizes = std::vector<int64_t>;
+
+template <class T>
+math::Array<T> array(const std::vector<T>& values) {
+  return {values.data(), std::ssize(values)};
+}
+
+class Bench final : runtime::Binder {
+ public:
+  Bench() : device_(available_threads(), Allocator()), stream_(device_.make_stream()) {
+    stream_->set_bases(bases_);
+  }
+
+  math::Address floats(int64_t count) { return address_of(blocks_.emplace_back(filled(count)).get()); }
+  Weight* weight(int64_t count) { return &weights_.emplace_back(filled(count), count * 4, Allocator()); }
+
+  /// `parameters` must outlive the bench's run.
+  template <class Parameters>
+  void add(const Parameters& parameters) {
+    kernels_.push_back(device_.kernels().prepare(Parameters::name, &parameters));
+    bound_.push_back(kernels_.back()->bind(&parameters, *this));
+    scratch_used_ = 0;
+  }
+
+  void run(benchmark::State& state, int64_t multiply_adds, int64_t weights) {
+    stream_->begin();
+    std::size_t next = 0;
+    for ([[maybe_unused]] auto _ : state) {
+      bound_[next].launch(bound_[next].args, *stream_);
+      if (++next == bound_.size()) next = 0;
+    }
+    stream_->end();
+    constexpr auto rate = benchmark::Counter::kIsIterationInvariantRate;
+    state.counters["flop"] = {2.0 * static_cast<double>(multiply_adds), rate};
+    state.counters["weight_bytes"] = {4.0 * static_cast<double>(weights), rate};
+  }
+
+ private:
+  static math::Address address_of(const void* data) {
+    return {reinterpret_cast<std::intptr_t>(data), runtime::weights_base};
+  }
+
+  Memory filled(int64_t count) {
+    const Memory memory = device_.allocate(count * 4);
+    auto* values = reinterpret_cast<float*>(memory.get());
+    for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(i * 7919 % 1021 - 510) / 4096;
+    return memory;
+  }
+
+  math::Address scratch(int64_t bytes) override {
+    const int64_t start = std::exchange(scratch_used_, scratch_used_ + (bytes + 63) / 64 * 64);
+    return address_of(scratch_.get() + start);
+  }
+
+  void* allocate(int64_t bytes) override { return blocks_.emplace_back(device_.allocate(bytes)).get(); }
+
+  cpu::Device device_;
+  std::unique_ptr<runtime::Stream> stream_;
+  std::byte* bases_[runtime::first_slot] = {};
+  Memory scratch_ = device_.allocate(256 << 20);
+  int64_t scratch_used_ = 0;
+  std::vector<Memory> blocks_;
+  std::deque<Weight> weights_;
+  std::vector<std::unique_ptr<runtime::Kernel>> kernels_;
+  std::vector<runtime::BoundKernel> bound_;
+};
+
+int64_t copies_for(int64_t megabytes, int64_t weights) {
+  return std::max<int64_t>((megabytes << 18) / weights, 1);
+}
+
+void matmul(benchmark::State& state) {
+  const int64_t rows = state.range(0), columns = state.range(1), depth = state.range(2);
+  const Sizes sizes{depth, columns}, strides{columns, 1}, a_strides{depth, 1};
+  Bench bench;
+  math::MatMul product{DataType::float32, {},    rows,
+                       columns,           depth, {bench.floats(rows * depth), array(a_strides)}};
+  product.bias = bench.floats(columns);
+  product.output = bench.floats(rows * columns);
+  for (int64_t copy = copies_for(state.range(3), depth * columns); copy > 0; --copy) {
+    const math::ConstantView view{bench.weight(depth * columns), 0, array(sizes), array(strides)};
+    product.weights = {&view, 1};
+    bench.add(product);
+  }
+  bench.run(state, rows * columns * depth, columns * depth);
+}
+
+/// Over one axis if the height is 1. A residual sum and Relu follow if the channels grow fourfold.
+void conv(benchmark::State& state) {
+  const int64_t inputs = state.range(2), outputs = state.range(3), size = state.range(4),
+                stride = state.range(5);
+  const int64_t groups = state.range(6);
+  std::vector<math::Window> windows;
+  Sizes sizes{outputs, inputs / groups};
+  int64_t positions = 1, taps = 1;
+  for (int axis = state.range(0) == 1 ? 1 : 0; axis < 2; ++axis) {
+    const int64_t length = state.range(axis), pad = size % 2 == 1 ? size / 2 : 0;
+    windows.push_back({length, (length + 2 * pad - size) / stride + 1, size, stride, 1, pad, pad});
+    sizes.push_back(size);
+    positions *= windows.back().output;
+    taps *= size;
+  }
+  Sizes strides(sizes.size(), 1);
+  for (std::size_t axis = sizes.size() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * sizes[axis];
+
+  Bench bench;
+  math::Conv conv{1,       groups,         inputs,
+                  outputs, array(windows), bench.floats(state.range(0) * state.range(1) * inputs)};
+  conv.bias = bench.floats(outputs);
+  conv.output = bench.floats(positions * outputs);
+  const std::vector<DataType> types(2, DataType::float32);
+  const std::vector<math::Instruction> residual{{math::Formula::Add, DataType::float32, {0, 1}},
+                                                {math::Formula::Relu, DataType::float32, {2}}};
+  const Sizes residual_strides{outputs, 1};
+  const math::Operand operand{bench.floats(positions * outputs), array(residual_strides)};
+  if (outputs == 4 * inputs) conv.epilogue = {{array(types), array(residual)}, {&operand, 1}};
+  const int64_t weights = outputs * strides[0];
+  for (int64_t copy = copies_for(state.range(7), weights); copy > 0; --copy) {
+    conv.weights = {bench.weight(weights), 0, array(sizes), array(strides)};
+    bench.add(conv);
+  }
+  bench.run(state, positions * outputs * taps * inputs / groups, weights);
+}
+
+void max_pool(benchmark::State& state) {
+  const int64_t side = state.range(0), channels = state.range(1);
+  const std::vector<math::Window> windows(2, {side, side / 2, 3, 2, 1, 1, 1});
+  const int64_t outputs = side * side / 4 * channels;
+  Bench bench;
+  const math::Pool pool{math::Pooling::max,   1, channels, array(windows), bench.floats(4 * outputs),
+                        bench.floats(outputs)};
+  bench.add(pool);
+  bench.run(state, 9 * outputs, 0);
+}
+
+void attention(benchmark::State& state) {
+  const int64_t batch = state.range(0), queries = state.range(1), keys = state.range(2),
+                depth = state.range(3);
+  constexpr int64_t heads = 12;
+  const int64_t width = heads * depth;
+  const Sizes input_strides{keys * 3 * width, depth, 3 * width, 1},
+      output_strides{queries * width, depth, width, 1};
+  Bench bench;
+  const math::Address input = bench.floats(batch * input_strides[0]);
+  math::Attention attention{batch, heads, heads, queries, keys, depth, depth, 0.125F};
+  attention.query = {input, array(input_strides)};
+  attention.key = {input + 4 * width, array(input_strides)};
+  attention.value = {input + 8 * width, array(input_strides)};
+  attention.output = {bench.floats(batch * queries * width), array(output_strides)};
+  bench.add(attention);
+  bench.run(state, 2 * batch * queries * keys * width, 0);
+}
+
+auto over(std::vector<std::string> names, std::vector<Sizes> cases) {
+  return [=](benchmark::internal::Benchmark* family) {
+    family->ArgNames(names)->UseRealTime()->Unit(benchmark::kMicrosecond);
+    for (const Sizes& sizes : cases) family->Args(sizes);
+  };
+}
+
+[[maybe_unused]] const bool registered = [] {
+  over({"rows", "columns", "depth", "mb"}, {{1024, 2304, 768, 64},
+                                            {1024, 768, 768, 64},
+                                            {1024, 768, 3072, 64},
+                                            {128, 3072, 768, 128},
+                                            {128, 768, 3072, 128},
+                                            {1500, 1536, 384, 42},
+                                            {64, 1536, 384, 42},
+                                            {32, 384, 1536, 42},
+                                            {20, 1152, 384, 42},
+                                            {20, 384, 384, 42},
+                                            {13, 1536, 384, 42},
+                                            {8, 1536, 384, 42},
+                                            {1, 3072, 768, 256},
+                                            {1, 768, 768, 256},
+                                            {1, 50257, 768, 0},
+                                            {2048, 64, 257, 0},
+                                            {1, 512, 128, 0},
+                                            {1, 16, 16, 0}})(benchmark::RegisterBenchmark("matmul", matmul));
+  over({"h", "w", "in", "out", "size", "stride", "groups", "mb"},
+       {{224, 224, 3, 64, 7, 2, 1, 0},    {56, 56, 64, 64, 3, 1, 1, 0},    {56, 56, 64, 256, 1, 1, 1, 0},
+        {56, 56, 256, 64, 1, 1, 1, 0},    {56, 56, 128, 128, 3, 2, 1, 0},  {28, 28, 128, 128, 3, 1, 1, 24},
+        {28, 28, 128, 512, 1, 1, 1, 0},   {14, 14, 256, 256, 3, 1, 1, 48}, {14, 14, 256, 1024, 1, 1, 1, 96},
+        {14, 14, 1024, 256, 1, 1, 1, 96}, {7, 7, 512, 512, 3, 1, 1, 96},   {7, 7, 512, 2048, 1, 1, 1, 96},
+        {7, 7, 2048, 512, 1, 1, 1, 96},   {112, 112, 32, 32, 3, 1, 32, 0}, {14, 14, 576, 576, 3, 1, 576, 0},
+        {56, 56, 128, 128, 3, 1, 32, 0},  {1, 512, 256, 512, 5, 1, 1, 0},  {1, 640, 1, 258, 256, 128, 1, 0},
+        {1, 4, 129, 128, 3, 1, 1, 0},     {1, 2, 64, 64, 3, 2, 1, 0},      {1, 1, 128, 1, 1, 1, 1, 0}})(
+      benchmark::RegisterBenchmark("conv", conv));
+  over({"side", "channels"}, {{112, 64}})(benchmark::RegisterBenchmark("max_pool", max_pool));
+  over({"batch", "queries", "keys", "depth"},
+       {{8, 128, 128, 64}, {32, 47, 47, 32}, {1, 13, 13, 32}, {1, 37, 37, 32}, {1, 1, 200, 64}})(
+      benchmark::RegisterBenchmark("attention", attention));
+  return true;
+}();
+
+}  // namespace
+}  // namespace supple

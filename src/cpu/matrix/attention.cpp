@@ -1,0 +1,150 @@
+#include "cpu/matrix/attention.hpp"
+
+#include <fmt/core.h>
+
+#include "cpu/matrix/product.hpp"
+#include "cpu/matrix/schedule.hpp"
+
+namespace supple::cpu {
+namespace {
+
+constexpr int64_t queries_at_once = 8 * tile_rows;
+
+/// One task's part of the work.
+class Head {
+ public:
+  Head(const Attention::Args& args, const Stream& stream, int64_t item, int thread)
+      : args_(args),
+        attention_(*args.attention),
+        tiles_(*args.tiles),
+        stream_(stream),
+        item_(item),
+        scores_{args.scores.of(stream, thread), tiles_.padded(attention_.keys)},
+        free_panel_(args.panels.of(stream, thread)),
+        free_floats_(args.packed.of(stream, thread)) {
+    const int64_t batch = item / attention_.heads;
+    const int64_t head = item % attention_.heads;
+    const int64_t key_head = head / (attention_.heads / attention_.key_heads);
+    query_ = locate<const float>(attention_.query, batch, head);
+    output_ = locate<float>(attention_.output, batch, head);
+    keys_ = locate<const float>(attention_.key, batch, key_head);
+    const Rows<const float> values = locate<const float>(attention_.value, batch, key_head);
+    if (args.packs_keys) {
+      key_panels_ = make_panels(StridedMatrix::of(keys_.data, 1, keys_.stride), attention_.depth,
+                                attention_.keys, true);
+    }
+    value_panels_ = make_panels(StridedMatrix::of(values.data, values.stride, 1), attention_.keys,
+                                attention_.value_depth, args.packs_values);
+  }
+
+  void attend(Range queries) const {
+    const int64_t rows = queries.size();
+    score(queries);
+    float factors[queries_at_once];
+    args_.weighting->exponentiate(scores_, rows, attention_.keys, attention_.zero_nan, factors);
+    multiply(tiles_, {rows, attention_.keys, {scores_.data, scores_.stride}}, value_panels_,
+             {0, std::ssize(value_panels_)}, Output(output_), queries.begin);
+    args_.weighting->scale_rows(output_.from(queries.begin, 0), rows, attention_.value_depth, factors);
+  }
+
+ private:
+  template <class T>
+  Rows<T> locate(const math::Operand& operand, int64_t batch, int64_t head) const {
+    return {stream_.resolve<T>(operand.address) + batch * operand.strides[0] + head * operand.strides[1],
+            operand.strides[2]};
+  }
+
+  std::span<const Panel> make_panels(const StridedMatrix& matrix, int64_t depth, int64_t columns, bool pack) {
+    const Panel* first = free_panel_;
+    for (int64_t column = 0; column < columns; column += tiles_.panel_columns) {
+      const Range range{column, std::min(column + tiles_.panel_columns, columns)};
+      if (pack) {
+        *free_panel_++ = pack_panel(tiles_, matrix, depth, range, free_floats_);
+        free_floats_ += depth * tiles_.padded(range.size());
+      } else {
+        *free_panel_++ = panel_in_place(matrix, range);
+      }
+    }
+    return {first, free_panel_};
+  }
+
+  void score(Range queries) const {
+    Output scores(scores_, nullptr, args_.epilogue, stream_, item_);
+    scores.start_operands_at(queries.begin);
+    scores.scale = attention_.scale;
+    const Left left{queries.size(), attention_.depth, query_.from(queries.begin, 0)};
+    if (args_.packs_keys) return multiply(tiles_, left, key_panels_, {0, std::ssize(key_panels_)}, scores, 0);
+    multiply_by_transpose(tiles_, left, keys_, {0, attention_.keys}, scores, 0);
+  }
+
+  const Attention::Args& args_;
+  const math::Attention& attention_;
+  const Tiles& tiles_;
+  const Stream& stream_;
+  int64_t item_;
+  Rows<float> scores_;
+  Panel* free_panel_;
+  float* free_floats_;
+  Rows<const float> query_;
+  Rows<const float> keys_;
+  Rows<float> output_;
+  std::span<const Panel> key_panels_;
+  std::span<const Panel> value_panels_;
+};
+
+}  // namespace
+
+Attention::Attention(const Parameters& attention, Device& device)
+    : tiles_(Tiles::chosen()),
+      weighting_(Weighting::chosen()),
+      threads_(device.pool().size()),
+      epilogue_(attention.scores) {}
+
+Attention::Args Attention::bind(const Parameters& attention, runtime::Binder& binder) const {
+  int64_t* batch = binder.table<int64_t>(2);
+  batch[0] = attention.batch;
+  batch[1] = attention.heads;
+  Args args{&attention, &tiles_, &weighting_, epilogue_.bind(attention.scores, {batch, 2})};
+
+  const int64_t heads = attention.batch * attention.heads;
+  const int64_t keys = tiles_.padded(attention.keys);
+  const int64_t value_depth = tiles_.padded(attention.value_depth);
+  // Reading the keys and values costs about as much as eight queries, and a score's softmax as 32 features.
+  args.parallel =
+      worth_sharing(static_cast<double>(heads * (attention.queries + 8)) * static_cast<double>(keys) *
+                    static_cast<double>(attention.depth + value_depth + 32));
+  const int threads = args.parallel ? threads_ : 1;
+  const int64_t pieces = std::min(divide_up(4 * (threads - 1), heads), attention.queries / queries_at_once);
+  args.queries = Pieces::about(pieces, attention.queries, tile_rows);
+  args.packs_keys = attention.queries > most_rows_for_dot_products;
+  args.packs_values = attention.queries > most_rows_in_place || value_depth != attention.value_depth;
+
+  args.panels = {binder, threads,
+                 divide_up(keys, tiles_.panel_columns) + divide_up(value_depth, tiles_.panel_columns)};
+  args.packed = {binder, threads,
+                 keys * ((args.packs_keys ? attention.depth : 0) + (args.packs_values ? value_depth : 0))};
+  args.scores = {binder, threads, keys * std::min(attention.queries, queries_at_once)};
+  return args;
+}
+
+void Attention::launch(const Args& args, Stream& stream) {
+  const int64_t tasks = args.attention->batch * args.attention->heads * args.queries.count;
+  run_tasks(stream.pool(), args.parallel, tasks, [&](int64_t task, int thread) {
+    const Head head(args, stream, task / args.queries.count, thread);
+    const Range queries = args.queries[task % args.queries.count];
+    const Pieces groups = Pieces::up_to(queries_at_once, queries.size(), tile_rows);
+    for (int64_t group = 0; group < groups.count; ++group) {
+      head.attend({queries.begin + groups[group].begin, queries.begin + groups[group].end});
+    }
+  });
+}
+
+std::string Attention::describe(const Args& args) {
+  const Parameters& attention = *args.attention;
+  return fmt::format("attention batch {} heads {} of {} queries {} keys {} depth {} and {}{}, {}",
+                     attention.batch, attention.heads, attention.key_heads, attention.queries, attention.keys,
+                     attention.depth, attention.value_depth, args.epilogue.describe(),
+                     args.parallel ? "in parallel" : "on one thread");
+}
+
+}  // namespace supple::cpu

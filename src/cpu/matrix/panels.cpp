@@ -1,0 +1,129 @@
+#include "cpu/matrix/panels.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <functional>
+#include <numeric>
+
+#include "cpu/matrix/schedule.hpp"
+
+namespace supple::cpu {
+namespace {
+
+/// Whether the view names each element of its weight once.
+bool covers_weight(const math::ConstantView& view) {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (int64_t axis = 0; axis < view.sizes.size; ++axis) {
+    if (view.sizes[axis] != 1) axes.emplace_back(view.strides[axis], view.sizes[axis]);
+  }
+  std::ranges::sort(axes);
+  int64_t count = 1;
+  for (const auto& [stride, size] : axes) {
+    if (stride != count) return false;
+    count *= size;
+  }
+  return view.offset == 0 && count * int64_t{sizeof(float)} == view.weight->size_in_bytes();
+}
+
+/// Keeps its own copy of the view's axes, since it outlives them.
+auto unpacker(const math::ConstantView& view, int64_t groups, const Tiles& tiles) {
+  return [sizes = std::vector(view.sizes.begin(), view.sizes.end()),
+          strides = std::vector(view.strides.begin(), view.strides.end()), groups,
+          &tiles](const std::byte* packed, std::byte* original) {
+    PanelLayout(tiles, {sizes.data(), std::ssize(sizes)}, {strides.data(), std::ssize(strides)}, groups)
+        .unpack(reinterpret_cast<const float*>(packed), original);
+  };
+}
+
+}  // namespace
+
+PanelLayout::PanelLayout(const Tiles& tiles, math::Array<int64_t> sizes, math::Array<int64_t> strides,
+                         int64_t groups)
+    : tiles_(&tiles),
+      sizes_(sizes),
+      strides_(strides),
+      groups_(groups),
+      taps_(std::accumulate(sizes.begin() + 2, sizes.end(), int64_t{1}, std::multiplies())),
+      group_columns_(sizes[0] / groups),
+      panels_per_group_(divide_up(group_columns_, tiles.panel_columns)) {}
+
+Panel PanelLayout::panel(int64_t index, const float* packed) const {
+  const int64_t group = index / panels_per_group_;
+  const int64_t column = index % panels_per_group_ * tiles_->panel_columns;
+  const int64_t columns = std::min(tiles_->panel_columns, group_columns_ - column);
+  return {.rows = {packed + group * group_floats() + column * taps_ * sizes_[1], tiles_->padded(columns)},
+          .column = group * group_columns_ + column,
+          .columns = columns,
+          .a_offset = group * sizes_[1]};
+}
+
+StridedMatrix PanelLayout::matrix_of_tap(const std::byte* source, int64_t tap) const {
+  const int64_t offset = offset_of(tap, {sizes_.data + 2, sizes_.size - 2}, strides_.data + 2);
+  return {source + offset * int64_t{sizeof(float)}, strides_[1], strides_[0]};
+}
+
+void PanelLayout::pack(const std::byte* source, float* packed, ThreadPool& pool) const {
+  // A task takes a few rows of several panels at a time, so that it reads long runs of either kind of source.
+  const bool by_rows = strides_[0] == 1;
+  const Pieces tasks = Pieces::up_to(by_rows ? 8 : 1, panel_count());
+  const Pieces depths = Pieces::up_to(by_rows ? 16 : taps_ > 1 ? 32 : max_size, sizes_[1]);
+  const bool parallel = size_in_bytes() >= 256 << 10;
+  run_tasks(pool, parallel, tasks.count, [&](int64_t task, int /*thread*/) {
+    for (int64_t piece = 0; piece < depths.count; ++piece) {
+      const Range depth = depths[piece];
+      for (int64_t index = tasks[task].begin; index < tasks[task].end; ++index) {
+        const Panel target = panel(index, packed);
+        for (int64_t tap = 0; tap < taps_; ++tap) {
+          tiles_->pack(matrix_of_tap(source, tap).from(depth.begin, target.column), depth.size(),
+                       target.columns,
+                       const_cast<float*>(target.rows.from(tap * sizes_[1] + depth.begin, 0).data));
+        }
+      }
+    }
+  });
+}
+
+void PanelLayout::unpack(const float* packed, std::byte* original) const {
+  for (int64_t index = 0; index < panel_count(); ++index) {
+    const Panel source = panel(index, packed);
+    const float* row = source.rows.data;
+    for (int64_t tap = 0; tap < taps_; ++tap) {
+      const StridedMatrix target = matrix_of_tap(original, tap).from(0, source.column);
+      for (int64_t k = 0; k < sizes_[1]; ++k, row += source.rows.stride) {
+        for (int64_t column = 0; column < source.columns; ++column) {
+          std::memcpy(const_cast<std::byte*>(target.from(k, column).data), row + column, sizeof(float));
+        }
+      }
+    }
+  }
+}
+
+void PackedWeights::append(const math::ConstantView& view, int64_t groups, const Tiles& tiles,
+                           Device& device) {
+  const PanelLayout layout(tiles, view.sizes, view.strides, groups);
+  const auto pack = [&](const std::byte* original) {
+    const Memory memory = device.allocate(layout.size_in_bytes());
+    layout.pack(original + view.offset * int64_t{sizeof(float)}, reinterpret_cast<float*>(memory.get()),
+                device.pool());
+    Weight::Packed form{memory};
+    if (covers_weight(view)) form.unpack = unpacker(view, groups, tiles);
+    return form;
+  };
+  const std::string key = key_of(fmt::format("{} groups of panels", groups), view, tiles);
+  const auto* packed =
+      reinterpret_cast<const float*>(memory_.emplace_back(view.weight->packed(key, pack)).get());
+
+  const int64_t first_column = panels_.empty() ? 0 : panels_.back().column + panels_.back().columns;
+  for (int64_t index = 0; index < layout.panel_count(); ++index) {
+    panels_.push_back(layout.panel(index, packed));
+    panels_.back().column += first_column;
+  }
+}
+
+std::string key_of(std::string_view form, const math::ConstantView& view, const Tiles& tiles) {
+  return fmt::format("{}, {} by {} wide, from {} sizes {} strides {}", form, tiles.panel_columns, tiles.lanes,
+                     view.offset, fmt::join(view.sizes, ","), fmt::join(view.strides, ","));
+}
+
+}  // namespace supple::cpu

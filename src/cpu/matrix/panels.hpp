@@ -1,0 +1,77 @@
+#pragma once
+
+// The right side of a product, in the order in which the tile reads it.
+
+#include <span>
+#include <vector>
+
+#include "cpu/device.hpp"
+#include "cpu/matrix/tile.hpp"
+#include "math/kernels.hpp"
+
+namespace supple::cpu {
+
+/// As many columns of the right side as one tile takes.
+struct Panel {
+  Rows<const float> rows;
+  int64_t column = 0;  ///< The first, among those of the output.
+  int64_t columns = 0;
+  int64_t a_offset = 0;  ///< Where its group's channels start in each run of the left side.
+};
+
+/// Packs some columns of `matrix`, to their whole depth, at `target`.
+inline Panel pack_panel(const Tiles& tiles, const StridedMatrix& matrix, int64_t depth, Range columns,
+                        float* target) {
+  tiles.pack(matrix.from(0, columns.begin), depth, columns.size(), target);
+  return {{target, tiles.padded(columns.size())}, columns.begin, columns.size()};
+}
+
+/// Some columns of `matrix` where they lie. They must be adjacent, and fill whole vectors.
+inline Panel panel_in_place(const StridedMatrix& matrix, Range columns) {
+  return {{matrix.from(0, columns.begin).floats(), matrix.row_stride}, columns.begin, columns.size()};
+}
+
+/// A right side as the model has it: `[columns, depth, taps...]`, with any strides. Its packed rows run over
+/// the taps, and within each over the depth. Each of the `groups` of columns starts a new panel.
+class PanelLayout {
+ public:
+  PanelLayout() = default;
+  PanelLayout(const Tiles& tiles, math::Array<int64_t> sizes, math::Array<int64_t> strides, int64_t groups);
+
+  int64_t panel_count() const { return groups_ * panels_per_group_; }
+  int64_t size_in_bytes() const { return groups_ * group_floats() * int64_t{sizeof(float)}; }
+
+  Panel panel(int64_t index, const float* packed) const;
+  void pack(const std::byte* source, float* packed, ThreadPool& pool) const;
+  void unpack(const float* packed, std::byte* original) const;
+
+ private:
+  int64_t group_floats() const { return taps_ * sizes_[1] * tiles_->padded(group_columns_); }
+  StridedMatrix matrix_of_tap(const std::byte* source, int64_t tap) const;
+
+  const Tiles* tiles_ = nullptr;
+  math::Array<int64_t> sizes_;
+  math::Array<int64_t> strides_;
+  int64_t groups_ = 0;
+  int64_t taps_ = 0;
+  int64_t group_columns_ = 0;
+  int64_t panels_per_group_ = 0;
+};
+
+/// The panels of constants that lie side by side.
+class PackedWeights {
+ public:
+  /// Packs `view`, whose axes are those of `PanelLayout`, unless another kernel already has.
+  void append(const math::ConstantView& view, int64_t groups, const Tiles& tiles, Device& device);
+
+  std::span<const Panel> panels() const { return panels_; }
+
+ private:
+  std::vector<ConstMemory> memory_;
+  std::vector<Panel> panels_;
+};
+
+/// A name for the packed form `form` of `view`, which differs whenever the packed bytes would.
+std::string key_of(std::string_view form, const math::ConstantView& view, const Tiles& tiles);
+
+}  // namespace supple::cpu

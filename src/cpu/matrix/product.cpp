@@ -1,0 +1,108 @@
+#include "cpu/matrix/product.hpp"
+
+namespace supple::cpu {
+namespace {
+
+/// The depth of a product, cut into passes: each is a few whole segments, or part of one.
+class Passes {
+ public:
+  explicit Passes(const Left& a) : a_(a), segments_{a.segments, a.segments}, depths_{a.depth, a.depth} {
+    if (a.rows <= tile_rows || a.segments * a.depth <= depth_per_pass) return;
+    segments_ = Pieces::up_to(std::max<int64_t>(depth_per_pass / a.depth, 1), a.segments);
+    depths_ = Pieces::up_to(depth_per_pass, a.depth, 16);
+  }
+
+  int64_t count() const { return segments_.count * depths_.count; }
+
+  struct Pass {
+    Left a;
+    int64_t a_offset = 0;
+    int64_t b_row = 0;  ///< What `a.meets` counts from.
+
+    int64_t first_b_row() const { return b_row + (a.meets != nullptr ? a.meets[0] : 0); }
+  };
+
+  Pass operator[](int64_t index) const {
+    if (count() == 1) return {a_};
+    const Range segments = segments_[index / depths_.count];
+    const Range depth = depths_[index % depths_.count];
+    Pass pass{a_, depth.begin, depth.begin};
+    pass.a.depth = depth.size();
+    pass.a.segments = segments.size();
+    if (a_.table != nullptr) pass.a.table += segments.begin * a_.rows;
+    if (a_.meets != nullptr) {
+      pass.a.meets += segments.begin;
+    } else {
+      pass.b_row += segments.begin * a_.depth;
+    }
+    return pass;
+  }
+
+ private:
+  const Left& a_;
+  Pieces segments_;
+  Pieces depths_;
+};
+
+void prefetch_during(Strip& strip, const Panel& panel, const Passes::Pass& pass) {
+  strip.upcoming = panel.rows.from(pass.first_b_row(), 0).data;
+  strip.upcoming_floats = pass.a.segments * pass.a.depth * panel.rows.stride;
+}
+
+}  // namespace
+
+void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, Range range,
+              const Output& output, int64_t first_row) {
+  const Passes passes(a);
+  for (int64_t number = 0; number < passes.count(); ++number) {
+    const Passes::Pass pass = passes[number];
+    const bool is_last = number + 1 == passes.count();
+    for (int64_t index = range.begin; index < range.end; ++index) {
+      const Panel& panel = panels[index];
+      const Rows<float> c = output.target.from(first_row, panel.column);
+      Strip strip{.a = pass.a,
+                  .a_offset = pass.a_offset + panel.a_offset,
+                  .b = panel.rows.from(pass.b_row, 0),
+                  .columns = panel.columns,
+                  .start = number > 0 ? Rows<const float>{c.data, c.stride}
+                                      : Rows<const float>{output.bias, 0}.from(0, panel.column),
+                  .addend = is_last ? output.addend.from(first_row, panel.column) : Rows<const float>{},
+                  .scale = is_last ? output.scale : 1,
+                  .relu = is_last && output.relu,
+                  .c = c};
+      if (a.rows > tile_rows) {
+        if (index + 1 < range.end) {
+          prefetch_during(strip, panels[index + 1], pass);
+        } else if (!is_last) {
+          prefetch_during(strip, panels[range.begin], passes[number + 1]);
+        } else {
+          prefetch_during(strip, panels[range.end < std::ssize(panels) ? range.end : 0], passes[0]);
+        }
+      }
+      tiles.multiply(strip);
+      if (is_last) {
+        output.run_tape({first_row, first_row + a.rows}, {panel.column, panel.column + panel.columns});
+      }
+    }
+  }
+}
+
+void multiply_by_transpose(const Tiles& tiles, const Left& a, Rows<const float> b, Range columns,
+                           const Output& output, int64_t first_row) {
+  for (int64_t row = 0; row < a.rows; ++row) {
+    float* sums = output.target.from(first_row + row, 0).data;
+    tiles.dot_rows(a.matrix.from(row, 0).data, b.from(columns.begin, 0), columns.size(), a.depth,
+                   output.scale, sums + columns.begin);
+    const float* addend = output.addend.from(first_row + row, 0).data;
+    if (output.bias == nullptr && addend == nullptr && !output.relu) continue;
+    for (int64_t column = columns.begin; column < columns.end; ++column) {
+      float sum = sums[column];
+      if (output.bias != nullptr) sum += output.bias[column];
+      if (addend != nullptr) sum += addend[column];
+      sums[column] = output.relu && sum < 0 ? 0 : sum;
+    }
+  }
+  output.run_tape({first_row, first_row + a.rows}, columns);
+}
+
+}  // namespace supple::cpu

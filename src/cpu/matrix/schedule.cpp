@@ -1,0 +1,47 @@
+#include "cpu/matrix/schedule.hpp"
+
+#include "cpu/matrix/product.hpp"
+
+namespace supple::cpu {
+namespace {
+
+/// A block of the left side stays in the second-level cache, beside one panel and the next.
+constexpr int64_t block_floats = 100'000;
+constexpr int64_t most_block_rows = 192;
+
+/// Enough that the threads end together, though they start apart or run at different speeds.
+constexpr int64_t tasks_per_thread = 16;
+
+/// With fewer rows, a product takes as long as reading its weights does.
+constexpr int64_t rows_at_full_speed = 4;
+
+}  // namespace
+
+Schedule::Schedule(const Shape& shape, int threads) : batch_(shape.batch) {
+  const double work = static_cast<double>(shape.batch * std::max(shape.rows, rows_at_full_speed)) *
+                      static_cast<double>(shape.columns) * static_cast<double>(shape.depth + 8);
+  threads_ = worth_sharing(work) ? threads : 1;
+
+  int64_t blocks = 1;
+  if (shape.rows > 2 * tile_rows) {
+    const int64_t depth = std::clamp<int64_t>(shape.depth, 1, depth_per_pass);
+    blocks = divide_up(shape.rows, std::min(block_floats / depth, most_block_rows));
+  }
+  if (threads_ == 1) {
+    rows_ = Pieces::about(blocks, shape.rows, tile_rows);
+    panels_ = Pieces::about(1, shape.panels);
+    return;
+  }
+
+  // Threads share out the panels if there are enough, so that each reads only its part of the weights.
+  const int64_t tasks = divide_up(
+      static_cast<int64_t>(std::min<double>(work / work_per_task, threads_ * tasks_per_thread)), batch_);
+  if (batch_ * blocks * shape.panels < 2 * threads_ || blocks > 1) {
+    blocks = std::max(blocks, std::min(divide_up(tasks, shape.panels), shape.rows / (4 * tile_rows)));
+    blocks = round_up(blocks, threads_);
+  }
+  rows_ = Pieces::about(blocks, shape.rows, tile_rows);
+  panels_ = Pieces::about(divide_up(tasks, rows_.count), shape.panels);
+}
+
+}  // namespace supple::cpu

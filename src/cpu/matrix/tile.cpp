@@ -1,0 +1,208 @@
+#include "cpu/matrix/tile.hpp"
+
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/matrix/tile.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/matrix/vectors-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace supple::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Walks through the upcoming memory, a little at each step along the depth.
+struct Prefetcher {
+  const char* next;
+  int64_t step;
+
+  template <int count>
+  HWY_INLINE void advance() {
+    SUPPLE_UNROLLED for (int i = 0; i < count; ++i, next += step) __builtin_prefetch(next, 0, 2);
+  }
+};
+
+constexpr int prefetches_per_step(int vectors) { return (vectors + 1) / 2; }
+
+template <int rows, int vectors>
+HWY_INLINE void add_step(Sums<rows, vectors>& sums, const float* const (&a)[rows], int64_t k,
+                         const float* b) {
+  Floats weights[vectors];
+  SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) weights[v] = load(b + v * lanes);
+  SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+    const Floats x = broadcast(a[r][k]);
+    SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+      sums.at[r][v] = hn::MulAdd(x, weights[v], sums.at[r][v]);
+    }
+  }
+}
+
+template <int rows, int vectors>
+HWY_INLINE void add_segment(Sums<rows, vectors>& sums, const float* const (&a)[rows], Rows<const float> b,
+                            int64_t depth, Prefetcher& prefetcher) {
+  // Two units with a latency of four need eight independent sums, so a small tile keeps several sets.
+  constexpr int sets = std::clamp(8 / (rows * vectors), 1, 4);
+  int64_t k = 0;
+  if constexpr (sets > 1) {
+    Sums<rows, vectors> others[sets - 1];
+    SUPPLE_UNROLLED for (int set = 1; set < sets; ++set) others[set - 1].clear();
+    for (; k + sets <= depth; k += sets) {
+      SUPPLE_UNROLLED for (int set = 0; set < sets; ++set, b.data += b.stride) {
+        add_step(set == 0 ? sums : others[set - 1], a, k + set, b.data);
+      }
+    }
+    SUPPLE_UNROLLED for (int set = 1; set < sets; ++set) sums.add(others[set - 1]);
+  }
+  for (; k < depth; ++k, b.data += b.stride) {
+    prefetcher.advance<prefetches_per_step(vectors)>();
+    add_step(sums, a, k, b.data);
+  }
+}
+
+/// Works out the tiles of `rows` rows in `range`.
+template <int rows, int vectors>
+HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& shared_prefetcher) {
+  const Left& left = strip.a;
+  const int64_t last = strip.columns - (vectors - 1) * lanes;
+  Prefetcher prefetcher = shared_prefetcher;
+  for (int64_t row = range.begin; row < range.end; row += rows) {
+    Sums<rows, vectors> sums;
+    sums.start(strip.start.from(row, 0), last);
+    for (int64_t segment = 0; segment < left.segments; ++segment) {
+      const float* a[rows];
+      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+        a[r] = strip.a_offset + (left.table != nullptr ? left.table[segment * left.rows + row + r]
+                                                       : left.matrix.data + (row + r) * left.matrix.stride);
+      }
+      const int64_t b_row = left.meets != nullptr ? left.meets[segment] : segment * left.depth;
+      add_segment(sums, a, {strip.b.data + b_row * strip.b.stride, strip.b.stride}, left.depth, prefetcher);
+    }
+    if (strip.scale != 1) sums.scale(strip.scale);
+    sums.finish(strip.addend.from(row, 0), strip.relu, strip.c.from(row, 0), last);
+  }
+  shared_prefetcher = prefetcher;
+}
+
+template <int vectors>
+void multiply_strip(const Strip& strip) {
+  using Function = void (*)(const Strip&, Range, Prefetcher&);
+  static constexpr Function of_height[tile_rows] = {multiply_tiles<1, vectors>, multiply_tiles<2, vectors>,
+                                                    multiply_tiles<3, vectors>, multiply_tiles<4, vectors>,
+                                                    multiply_tiles<5, vectors>, multiply_tiles<6, vectors>};
+  const int64_t rows = strip.a.rows;
+  Prefetcher prefetcher{reinterpret_cast<const char*>(strip.b.data), 0};
+  if (rows <= tile_rows) return of_height[rows - 1](strip, {0, rows}, prefetcher);
+
+  const int64_t tiles = divide_up(rows, tile_rows);
+  if (strip.upcoming_floats > 0) {
+    const int64_t prefetches = tiles * strip.a.segments * strip.a.depth * prefetches_per_step(vectors);
+    prefetcher = {reinterpret_cast<const char*>(strip.upcoming),
+                  std::min<int64_t>(divide_up(strip.upcoming_floats * sizeof(float), prefetches), 64)};
+  }
+  // Tiles of nearly one height, since a short one would wait for its weights.
+  const int64_t height = divide_up(rows, tiles);
+  const int64_t tall_end = rows - (tiles * height - rows) * (height - 1);
+  of_height[height - 1](strip, {0, tall_end}, prefetcher);
+  if (tall_end < rows) of_height[height - 2](strip, {tall_end, rows}, prefetcher);
+}
+
+void multiply(const Strip& strip) {
+  with_vectors_for(strip.columns, [&](auto vectors) HWY_ATTR { multiply_strip<vectors>(strip); });
+}
+
+/// Transposes a square of `lanes`, of which only `rows` by `columns` (as the target has them) need exist.
+HWY_INLINE void transpose(const StridedMatrix& source, int64_t rows, int64_t columns, Rows<float> target) {
+  Floats lines[lanes];
+  SUPPLE_UNROLLED for (int i = 0; i < lanes; ++i) {
+    lines[i] = i < columns ? load_first(source.from(0, i).floats(), rows) : broadcast(0);
+  }
+  // Each round rotates the bits of an element's position by one.
+  SUPPLE_UNROLLED for (int round = 1; round < lanes; round *= 2) {
+    Floats dealt[lanes];
+    SUPPLE_UNROLLED for (int i = 0; i < lanes / 2; ++i) {
+      dealt[i] = hn::ConcatEven(FloatTag(), lines[2 * i + 1], lines[2 * i]);
+      dealt[i + lanes / 2] = hn::ConcatOdd(FloatTag(), lines[2 * i + 1], lines[2 * i]);
+    }
+    SUPPLE_UNROLLED for (int i = 0; i < lanes; ++i) lines[i] = dealt[i];
+  }
+  SUPPLE_UNROLLED for (int i = 0; i < lanes; ++i) {
+    if (i < rows) store(lines[i], target.data + i * target.stride);
+  }
+}
+
+void pack(const StridedMatrix& matrix, int64_t rows, int64_t columns, float* target) {
+  const StridedMatrix source = matrix;
+  const int64_t width = round_up(columns, lanes);
+  if (source.column_stride == 1) {
+    for (int64_t row = 0; row < rows; ++row, target += width) {
+      const float* line = source.from(row, 0).floats();
+      int64_t column = 0;
+      for (; column + lanes <= columns; column += lanes) store(load(line + column), target + column);
+      if (column < columns) store(load_first(line + column, columns - column), target + column);
+    }
+  } else if (source.row_stride == 1) {
+    for (int64_t column = 0; column < columns; column += lanes) {
+      for (int64_t row = 0; row < rows; row += lanes) {
+        const Rows<float> square{target + row * width + column, width};
+        if (row + lanes <= rows && column + lanes <= columns) {
+          transpose(source.from(row, column), lanes, lanes, square);
+        } else {
+          transpose(source.from(row, column), std::min(lanes, rows - row), columns - column, square);
+        }
+      }
+    }
+  } else {
+    for (int64_t row = 0; row < rows; ++row, target += width) {
+      store(broadcast(0), target + width - lanes);
+      for (int64_t column = 0; column < columns; ++column) {
+        std::memcpy(target + column, source.from(row, column).data, sizeof(float));
+      }
+    }
+  }
+}
+
+template <int count>
+HWY_INLINE void dot_some_rows(const float* a, Rows<const float> b, int64_t depth, float scale, float* c) {
+  Sums<count, 1> sums;
+  sums.clear();
+  int64_t k = 0;
+  for (; k + lanes <= depth; k += lanes) {
+    SUPPLE_UNROLLED for (int r = 0; r < count; ++r) {
+      sums.at[r][0] = hn::MulAdd(load(a + k), load(b.data + r * b.stride + k), sums.at[r][0]);
+    }
+  }
+  SUPPLE_UNROLLED for (int r = 0; r < count; ++r) {
+    Floats sum = sums.at[r][0];
+    if (k < depth) {
+      sum = hn::MulAdd(load_first(a + k, depth - k), load_first(b.data + r * b.stride + k, depth - k), sum);
+    }
+    c[r] = scale * hn::GetLane(hn::SumOfLanes(FloatTag(), sum));
+  }
+}
+
+void dot_rows(const float* a, Rows<const float> b, int64_t count, int64_t depth, float scale, float* c) {
+  int64_t row = 0;
+  for (; row + 4 <= count; row += 4) dot_some_rows<4>(a, b.from(row, 0), depth, scale, c + row);
+  for (; row < count; ++row) dot_some_rows<1>(a, b.from(row, 0), depth, scale, c + row);
+}
+
+}  // namespace
+
+const Tiles& tiles() {
+  static constexpr Tiles table{lanes, panel_vectors * lanes, multiply, pack, dot_rows};
+  return table;
+}
+
+}  // namespace supple::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace supple::cpu {
+
+HWY_EXPORT(tiles);
+
+const Tiles& Tiles::chosen() { return SUPPLE_DISPATCH(tiles)(); }
+
+}  // namespace supple::cpu
+#endif

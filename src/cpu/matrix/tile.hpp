@@ -1,0 +1,95 @@
+#pragma once
+
+// The innermost layer of every product: a tile of sums that stays in registers.
+
+#include <cstddef>
+
+#include "cpu/matrix/range.hpp"
+
+namespace supple::cpu {
+
+/// 6 rows of 4 vectors leave 8 of 32 registers for weights and broadcasts; with 16 registers, 2 vectors.
+inline constexpr int tile_rows = 6;
+
+/// Rows of floats with adjacent columns. A stride of 0 repeats one row.
+template <class T>
+struct Rows {
+  T* data = nullptr;
+  int64_t stride = 0;
+
+  explicit operator bool() const { return data != nullptr; }
+
+  /// The rows that start at that element; absent if these are.
+  Rows from(int64_t row, int64_t column) const {
+    return {data != nullptr ? data + row * stride + column : nullptr, stride};
+  }
+};
+
+/// The left side of a product. Each row has `segments` runs of `depth` adjacent floats.
+struct Left {
+  int64_t rows = 0;
+  int64_t depth = 0;
+  /// A plain matrix, whose rows are one segment. Unused if there is a `table`.
+  Rows<const float> matrix;
+  /// Where each run starts, as `table[segment * rows + row]`: a convolution's windows, left where they lie.
+  const float* const* table = nullptr;
+  int64_t segments = 1;
+  /// The first row of the right side that each segment meets. If null, they follow one another.
+  const int64_t* meets = nullptr;
+};
+
+/// `c = relu(scale * (start + a * b) + addend)` for all rows, and at most one panel's columns.
+struct Strip {
+  Left a;
+  int64_t a_offset = 0;  ///< Added to the start of each run.
+  Rows<const float> b;   ///< Each row can be read up to a whole number of vectors.
+  int64_t columns = 0;
+  Rows<const float> start;   ///< Optional. May be `c`.
+  Rows<const float> addend;  ///< Optional.
+  float scale = 1;
+  bool relu = false;
+  Rows<float> c;
+  /// Memory that the next strip will read. It is fetched at an even pace while this one works.
+  const float* upcoming = nullptr;
+  int64_t upcoming_floats = 0;
+};
+
+/// A float32 matrix with any strides, in elements, and any alignment.
+struct StridedMatrix {
+  const std::byte* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+
+  static StridedMatrix of(const float* data, int64_t row_stride, int64_t column_stride) {
+    return {reinterpret_cast<const std::byte*>(data), row_stride, column_stride};
+  }
+
+  const float* floats() const { return reinterpret_cast<const float*>(data); }
+
+  StridedMatrix from(int64_t row, int64_t column) const {
+    return {data + (row * row_stride + column * column_stride) * int64_t{sizeof(float)}, row_stride,
+            column_stride};
+  }
+};
+
+/// The tile's shape and code for one instruction set.
+struct Tiles {
+  int64_t lanes = 0;
+  int64_t panel_columns = 0;
+
+  void (*multiply)(const Strip& strip) = nullptr;
+
+  /// Copies `rows` by `columns` elements to rows of `padded(columns)`, which it fills up with zeros.
+  void (*pack)(const StridedMatrix& source, int64_t rows, int64_t columns, float* target) = nullptr;
+
+  /// `c[i] = scale * dot(a, row i of b)`, for a single row, which would not repay transposing `b`.
+  void (*dot_rows)(const float* a, Rows<const float> b, int64_t count, int64_t depth, float scale,
+                   float* c) = nullptr;
+
+  int64_t padded(int64_t columns) const { return (columns + lanes - 1) & -lanes; }
+
+  /// Those of the instruction set in use.
+  static const Tiles& chosen();
+};
+
+}  // namespace supple::cpu

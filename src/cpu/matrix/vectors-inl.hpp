@@ -1,0 +1,89 @@
+// A block of sums in registers, for the target being compiled. Include this after <hwy/foreach_target.h>.
+
+#if defined(SUPPLE_CPU_MATRIX_VECTORS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SUPPLE_CPU_MATRIX_VECTORS_INL
+#undef SUPPLE_CPU_MATRIX_VECTORS_INL
+#else
+#define SUPPLE_CPU_MATRIX_VECTORS_INL
+#endif
+
+#include <type_traits>
+
+#include "cpu/matrix/tile.hpp"
+#include "cpu/simd-inl.hpp"
+
+/// An array of vectors stays in registers only if every loop over it is unrolled whole.
+#define SUPPLE_UNROLLED _Pragma("GCC unroll 16")
+
+HWY_BEFORE_NAMESPACE();
+namespace supple::cpu::HWY_NAMESPACE {
+
+inline constexpr int panel_vectors = HWY_ARCH_ARM_A64 || lanes == 16 ? 4 : 2;
+
+/// Calls `function` with the number of vectors that hold `columns` of a panel, as a constant.
+template <int vectors = panel_vectors, class Function>
+HWY_INLINE void with_vectors_for(int64_t columns, const Function& function) {
+  if constexpr (vectors > 1) {
+    if (columns <= (vectors - 1) * lanes) return with_vectors_for<vectors - 1>(columns, function);
+  }
+  function(std::integral_constant<int, vectors>());
+}
+
+/// In memory, only the first `last` lanes of each row's last vector exist.
+template <int rows, int vectors>
+struct Sums {
+  Floats at[rows][vectors];
+
+  static HWY_INLINE Floats read(const float* row, int vector, int64_t last) {
+    return vector + 1 < vectors ? load(row + vector * lanes) : load_first(row + vector * lanes, last);
+  }
+
+  HWY_INLINE void clear(float value = 0) {
+    SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+      SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) at[r][v] = broadcast(value);
+    }
+  }
+
+  /// Starts from `values`, or from zeros if they are absent.
+  HWY_INLINE void start(Rows<const float> values, int64_t last) {
+    if (!values) return clear();
+    SUPPLE_UNROLLED for (int r = 0; r < rows; ++r, values.data += values.stride) {
+      SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) at[r][v] = read(values.data, v, last);
+    }
+  }
+
+  HWY_INLINE void add(const Sums& other) {
+    SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+      SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) at[r][v] += other.at[r][v];
+    }
+  }
+
+  HWY_INLINE void scale(float factor) {
+    SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+      SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) at[r][v] *= broadcast(factor);
+    }
+  }
+
+  /// Stores `relu(sums + addend)`, of which both steps are optional.
+  HWY_INLINE void finish(Rows<const float> addend, bool relu, Rows<float> target, int64_t last) {
+    if (addend) {
+      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r, addend.data += addend.stride) {
+        SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) at[r][v] += read(addend.data, v, last);
+      }
+    }
+    if (relu) {
+      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+        SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) at[r][v] = at_least(at[r][v], broadcast(0));
+      }
+    }
+    SUPPLE_UNROLLED for (int r = 0; r < rows; ++r, target.data += target.stride) {
+      SUPPLE_UNROLLED for (int v = 0; v + 1 < vectors; ++v) store(at[r][v], target.data + v * lanes);
+      store_first(at[r][vectors - 1], target.data + (vectors - 1) * lanes, last);
+    }
+  }
+};
+
+}  // namespace supple::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

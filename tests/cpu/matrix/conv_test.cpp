@@ -1,0 +1,109 @@
+#include "cpu/matrix/sliding.hpp"
+
+namespace supple::testing {
+namespace {
+
+struct Case {
+  int64_t batch, groups, inputs, outputs;  // The channels are those of one group.
+  Windows windows;
+  Ending ending = Ending::none;
+  bool constant = true;
+  bool non_finite = false;
+};
+
+void check(const Case& test) {
+  SCOPED_TRACE(::testing::Message() << test.groups << " groups of " << test.inputs << " to " << test.outputs
+                                    << " ending " << int(test.ending) << " constant " << test.constant);
+  const int64_t inputs = test.groups * test.inputs, outputs = test.groups * test.outputs;
+  const int64_t positions = test.batch * count_of(test.windows, &math::Window::output);
+  const int64_t taps = count_of(test.windows, &math::Window::size);
+  std::vector<float> input =
+      random_floats(test.batch * count_of(test.windows, &math::Window::input) * inputs, 1);
+  const std::vector<float> filter = random_floats(outputs * test.inputs * taps, 2);
+  const std::vector<float> bias = random_floats(outputs, 3);
+  const bool has_bias = test.ending != Ending::add;
+  if (test.non_finite) input[1] = infinity, input[input.size() / 2] = not_a_number;
+  const TestEpilogue ending(test.ending, {positions, outputs});
+
+  std::vector<double> expected(positions * outputs);
+  for (int64_t position = 0; position < positions; ++position) {
+    double* sums = &expected[position * outputs];
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const Reach at = reach(test.windows, position, tap);
+      for (int64_t out = 0; out < outputs && at.inside; ++out) {
+        const float* x = input.data() + at.input * inputs + out / test.outputs * test.inputs;
+        for (int64_t in = 0; in < test.inputs; ++in) {
+          sums[out] += double{x[in]} * filter[(out * test.inputs + in) * taps + tap];
+        }
+      }
+    }
+    for (int64_t out = 0; out < outputs; ++out) {
+      sums[out] = ending(sums[out] + (has_bias ? bias[out] : 0), position * outputs + out);
+    }
+  }
+
+  Sizes sizes{outputs, test.inputs};
+  for (const math::Window& axis : test.windows) sizes.push_back(axis.size);
+  const Sizes strides = dense_strides(sizes);
+  for_each_target([&] {
+    Weight weight = weight_of(filter);
+    const Result result(std::ssize(expected));
+    math::Conv conv{test.batch, test.groups, inputs, outputs, array(test.windows), address(input.data())};
+    if (test.constant) conv.weights = {&weight, 0, array(sizes), array(strides)};
+    if (!test.constant) conv.filter = {address(filter.data()), array(strides)};
+    if (has_bias) conv.bias = address(bias.data());
+    conv.epilogue = ending.epilogue();
+    conv.output = result.address();
+    Rig().run(conv);
+    result.expect(expected);
+    EXPECT_TRUE(holds(weight, filter));
+  });
+}
+
+TEST(Conv, MatchesTheDefinitionOnRandomShapes) {
+  std::minstd_rand random(1);
+  constexpr int64_t channels[][3] = {{1, 1, 5},  {1, 3, 20}, {1, 35, 7}, {2, 5, 18}, {3, 2, 3}, {21, 1, 1},
+                                     {70, 1, 1}, {9, 1, 2},  {19, 4, 4}, {5, 3, 8},  {1, 4, 70}};
+  for (int round = 0; round < 220; ++round) {
+    SCOPED_TRACE(round);
+    const auto& [groups, inputs, outputs] = channels[round % std::size(channels)];
+    check({1 + round % 2, groups, inputs, outputs, random_windows(random), all_endings[random() % 6],
+           random() % 4 != 0});
+  }
+}
+
+TEST(Conv, HandlesTheUsualLayers) {
+  check({1, 1, 3, 64, {same(45, 7, 2), same(38, 7, 2)}, Ending::relu});
+  check({2, 1, 40, 130, {window(15, 1), window(14, 1)}, Ending::add_relu});
+  check({1, 1, 40, 70, {window(15, 1, 2), window(14, 1, 2)}});
+  check({1, 1, 100, 70, {same(9, 3, 2), same(9, 3, 2)}, Ending::add_relu});
+  check({1, 1, 800, 17, {same(20, 3, 2)}, Ending::multiply_negate});
+  check({1, 96, 1, 1, {same(30, 3), same(31, 3)}, Ending::multiply_negate});
+  check({1, 1, 1, 258, {window(640, 256, 128)}});
+  check({1, 1, 128, 1, {window(1, 1)}});
+  check({2, 1, 8, 9, {window(1, 1), window(20, 5), window(1, 1)}});
+}
+
+TEST(Conv, SkipsTapsThatLieOnlyInThePadding) {
+  for (const int64_t channels : {5, 129}) {
+    check({1, 1, channels, 64, {same(1, 3)}, Ending::relu});
+    check({1, 1, channels, 64, {same(2, 3, 2)}, Ending::relu});
+    check({9, 1, channels, 20, {same(2, 7), same(2, 7)}});
+    check({1, 1, channels, 4, {window(1, 1, 9, 1, 2, 0)}});
+  }
+}
+
+TEST(Conv, WithoutInputGivesTheBias) {
+  check({1, 1, 0, 5, {same(9, 3)}});
+  check({1, 2, 0, 2, {same(9, 3)}});
+  check({1, 1, 3, 5, {window(0, 1, 1, 1, 1, 1)}});
+}
+
+TEST(Conv, KeepsInfinitiesAndNaNToTheirWindowsAndGroups) {
+  for (const auto& [groups, channels] : {std::pair{1, 3}, {1, 32}, {20, 1}, {6, 4}}) {
+    check({1, groups, channels, channels, {same(16, 3), same(16, 3)}, Ending::relu, true, true});
+  }
+}
+
+}  // namespace
+}  // namespace supple::testing
