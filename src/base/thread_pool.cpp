@@ -225,6 +225,8 @@ void ThreadPool::release() {
   }
 }
 
+bool ThreadPool::is_awake() const { return state_->holder.load(std::memory_order_relaxed) == &hold_depth; }
+
 void ThreadPool::dispatch(int64_t count, const void* task, Invoke invoke) {
   State& state = *state_;
   const std::uint32_t generation = process_generation();
@@ -234,8 +236,7 @@ void ThreadPool::dispatch(int64_t count, const void* task, Invoke invoke) {
   }
   const auto free_crew = [](State* used) { used->user.store(0, std::memory_order_release); };
   const std::unique_ptr<State, decltype(free_crew)> in_use(&state, free_crew);
-  if (hold_depth > 0 && state.holder.load(std::memory_order_relaxed) != &hold_depth)
-    state.holder = &hold_depth;
+  if (hold_depth > 0 && !is_awake()) state.holder = &hold_depth;
   state.abandon_inherited_crew();
   if (!state.crew) state.crew = std::make_unique<Crew>(size_, state.holder);
   for (int64_t offset = 0; offset < count; offset += Crew::max_tasks) {

@@ -36,6 +36,9 @@ class ThreadPool {
   void hold();
   void release();
 
+  /// Whether this thread has woken the workers during its hold, so that another call is likely to be cheap.
+  bool is_awake() const;
+
  private:
   using Invoke = void (*)(const void* task, std::int64_t index, int thread);
   void dispatch(std::int64_t count, const void* task, Invoke invoke);

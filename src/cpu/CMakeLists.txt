@@ -1,6 +1,7 @@
 target_sources(supple_base PRIVATE ../base/thread_pool.cpp)
 supple_layer(cpu
-  SOURCES block_copy.cpp cast_loops.cpp device.cpp element_loops.cpp float32_loops.cpp simd.cpp tape.cpp
+  SOURCES block_copy.cpp cast_loops.cpp copy.cpp device.cpp element_loops.cpp float32_loops.cpp gather.cpp
+          line_loops.cpp map.cpp reduce.cpp rows.cpp simd.cpp tape.cpp walk.cpp
   USES supple_runtime hwy::hwy)
 # On x86, AVX-512 and AVX2 over a baseline of SSSE3; on Arm, NEON. Each further target lengthens the build.
 target_compile_definitions(supple_cpu PUBLIC

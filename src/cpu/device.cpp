@@ -21,6 +21,11 @@ void Stream::read(void* host, const std::byte* source, int64_t bytes) {
 
 Device::Device(int threads, const Allocator& allocator) : allocator_(allocator), pool_(threads) {
   choose_simd_target();
+  add_map_kernel(kernels_, *this);
+  add_gather_kernel(kernels_, *this);
+  add_copy_kernels(kernels_, *this);
+  add_reduce_kernels(kernels_, *this);
+  add_row_kernels(kernels_, *this);
   add_matrix_kernels(kernels_, *this);
 }
 

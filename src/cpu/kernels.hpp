@@ -4,6 +4,18 @@
 
 namespace supple::cpu {
 
+void add_map_kernel(runtime::KernelRegistry& registry, Device& device);
+void add_gather_kernel(runtime::KernelRegistry& registry, Device& device);
+
+/// Registers Copy, Write and Iota.
+void add_copy_kernels(runtime::KernelRegistry& registry, Device& device);
+
+/// Registers Reduce and Accumulate.
+void add_reduce_kernels(runtime::KernelRegistry& registry, Device& device);
+
+/// Registers Softmax and Normalize.
+void add_row_kernels(runtime::KernelRegistry& registry, Device& device);
+
 /// Registers the matrix product, convolution, pooling and attention.
 void add_matrix_kernels(runtime::KernelRegistry& registry, Device& device);
 
