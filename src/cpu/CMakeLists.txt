@@ -1,4 +1,3 @@
-target_sources(supple_base PRIVATE ../base/thread_pool.cpp)
 supple_layer(cpu
   SOURCES block_copy.cpp cast_loops.cpp copy.cpp device.cpp element_loops.cpp float32_loops.cpp gather.cpp
           line_loops.cpp map.cpp reduce.cpp rows.cpp simd.cpp tape.cpp walk.cpp
