@@ -15,7 +15,7 @@ using Index = math::Gather::Index;
 enum : int { output_operand, data_operand, first_index_operand };
 
 [[noreturn, gnu::cold, gnu::noinline]] void fail_outside(int64_t index, int64_t extent) {
-  fail<RunError>("index {} is outside [{}, {}) for an axis of size {}", index, -extent, extent, extent);
+  fail<RunError>("index {} is outside [{}, {})", index, -extent, extent);
 }
 
 /// Calls `use(i, move)` for `count` of an index's values, where `move` is how far that value moves the data.

@@ -206,7 +206,7 @@ LineLoops find_line_loops(Formula combine, DataType type) {
     case DataType::int32: return loops_for<std::int32_t>(combine);
     case DataType::int64: return loops_for<std::int64_t>(combine);
     case DataType::uint64: return loops_for<std::uint64_t>(combine);
-    default: fail<UnsupportedError>("lines cannot be combined in {}", type);
+    default: fail<UnsupportedError>("lines cannot be combined in {}", name_of(type));
   }
 }
 

@@ -10,7 +10,7 @@ namespace supple::cpu {
 namespace {
 
 std::string describe_lines(math::Reducer reducer, DataType type, const math::Lines& lines) {
-  return fmt::format("{} {} outer={} extent={} inner={}", info_of(reducer).name, type, lines.outer,
+  return fmt::format("{} {} outer={} extent={} inner={}", info_of(reducer).name, name_of(type), lines.outer,
                      lines.extent, lines.inner);
 }
 

@@ -67,7 +67,7 @@ struct Translation {
     const DataType type = types[operands[info.arity - 1]];
     const Loop loop = type == DataType::float32 ? float32_loop(instruction.formula)
                                                 : element_loop(instruction.formula, type);
-    require<UnsupportedError>(loop != nullptr, "{} cannot be computed in {}", info.name, type);
+    require<UnsupportedError>(loop != nullptr, "{} cannot be computed in {}", info.name, name_of(type));
     return add_step(loop, operands, instruction.type);
   }
 
