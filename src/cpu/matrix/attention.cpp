@@ -141,10 +141,10 @@ void Attention::launch(const Args& args, Stream& stream) {
 
 std::string Attention::describe(const Args& args) {
   const Parameters& attention = *args.attention;
-  return fmt::format("attention batch {} heads {} of {} queries {} keys {} depth {} and {}{}, {}",
-                     attention.batch, attention.heads, attention.key_heads, attention.queries, attention.keys,
-                     attention.depth, attention.value_depth, args.epilogue.describe(),
-                     args.parallel ? "in parallel" : "on one thread");
+  return fmt::format(
+      "batch={} heads={} key_heads={} queries={} keys={} depth={} value_depth={} scores={} parallel={}",
+      attention.batch, attention.heads, attention.key_heads, attention.queries, attention.keys,
+      attention.depth, attention.value_depth, args.epilogue.describe(), args.parallel);
 }
 
 }  // namespace supple::cpu

@@ -45,6 +45,8 @@ Conv::Conv(const Parameters& conv, Device& device)
       threads_(device.pool().size()),
       epilogue_(conv.epilogue) {
   if (conv.weights.weight == nullptr) return;
+  // First, while the weight still has its own bytes.
+  winograd_ = Winograd::prepare(conv, tiles_, device);
   const GroupShape group{conv.weights.sizes[1], conv.weights.sizes[0] / conv.groups};
   weights_.append(conv.weights, is_channelwise(conv.groups, group, tiles_) ? 1 : conv.groups, tiles_, device);
 }
@@ -66,6 +68,7 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
                     .panels = conv.groups * divide_up(group.outputs, tiles_.panel_columns)},
                    threads_};
   args.patches = {conv, args.windows, binder, args.schedule.threads(), args.schedule.most_rows()};
+  if (winograd_) args.winograd = winograd_->bind(conv, args.windows, threads_, binder);
   return args;
 }
 
@@ -90,6 +93,7 @@ void Conv::launch(const Args& args, Stream& stream) {
         });
     return;
   }
+  if (args.winograd != nullptr && kernel.winograd_->run(*args.winograd, input, output, stream)) return;
   args.schedule.run(stream.pool(), [&](const Schedule::Task& task) {
     const Left patches = args.patches.gather(args.windows, input, task.rows, stream, task.thread);
     multiply(kernel.tiles_, patches, panels, task.panels, output, task.rows.begin);
@@ -98,12 +102,15 @@ void Conv::launch(const Args& args, Stream& stream) {
 
 std::string Conv::describe(const Args& args) {
   const Parameters& conv = *args.conv;
-  return fmt::format("conv batch {} channels {} to {} groups {} windows {}, {}{}{}{}, {} tasks", conv.batch,
-                     conv.input_channels, conv.output_channels, conv.groups, args.windows.describe(),
-                     args.is_channelwise ? "channelwise" : "direct",
-                     args.filter != nullptr ? ", packed in the launch" : "", conv.bias ? ", bias" : "",
-                     args.epilogue.describe(),
-                     args.is_channelwise ? args.spans.task_count() : args.schedule.task_count());
+  const std::string method = args.is_channelwise        ? "channelwise"
+                             : args.winograd != nullptr ? args.kernel->winograd_->describe()
+                                                        : "direct";
+  const Schedule& schedule = args.winograd != nullptr ? args.winograd->schedule : args.schedule;
+  return fmt::format(
+      "batch={} inputs={} outputs={} groups={} {} constant={} bias={} epilogue={} method={} tasks={}",
+      conv.batch, conv.input_channels, conv.output_channels, conv.groups, args.windows.describe(),
+      args.filter == nullptr, bool{conv.bias}, args.epilogue.describe(), method,
+      args.is_channelwise ? args.spans.task_count() : schedule.task_count());
 }
 
 }  // namespace supple::cpu

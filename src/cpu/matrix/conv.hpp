@@ -2,6 +2,7 @@
 
 #include "cpu/matrix/channelwise.hpp"
 #include "cpu/matrix/patches.hpp"
+#include "cpu/matrix/winograd.hpp"
 
 namespace supple::cpu {
 
@@ -26,6 +27,7 @@ class Conv {
     SpanSchedule spans;  ///< If channelwise, and otherwise the next two.
     Schedule schedule;
     Patches patches;
+    const Winograd::Plan* winograd = nullptr;  ///< Tried before those two.
   };
 
   Conv(const Parameters& conv, Device& device);
@@ -38,6 +40,7 @@ class Conv {
   const Tiles& tiles_;
   const Channelwise& channelwise_;
   int threads_;
+  std::unique_ptr<const Winograd> winograd_;
   PackedWeights weights_;
   PreparedEpilogue epilogue_;
 };

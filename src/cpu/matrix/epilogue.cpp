@@ -5,8 +5,8 @@
 namespace supple::cpu {
 
 std::string BoundEpilogue::describe() const {
-  if (tape != nullptr) return ", then a tape";
-  return std::string(adds ? ", add" : "") + (relu ? ", relu" : "");
+  if (tape != nullptr) return "tape";
+  return adds ? relu ? "add,relu" : "add" : relu ? "relu" : "none";
 }
 
 PreparedEpilogue::PreparedEpilogue(const math::Epilogue& epilogue) {

@@ -1,7 +1,5 @@
 #include "cpu/matrix/matmul.hpp"
 
-#include <fmt/format.h>
-
 #include <functional>
 #include <numeric>
 
@@ -147,13 +145,13 @@ void MatMul::launch(const Args& args, Stream& stream) {
 }
 
 std::string MatMul::describe(const Args& args) {
-  constexpr const char* methods[] = {"packed", "packed in the launch", "in place", "as dot products",
-                                     "in blocks"};
+  constexpr const char* methods[] = {"packed", "packed_in_launch", "in_place", "dot_products", "blocks"};
   const Parameters& product = *args.product;
-  return fmt::format("matmul {} batch {} rows {} columns {} depth {}, {}{}{}, {} tasks", product.type,
-                     to_string({product.batch.begin(), product.batch.end()}), product.rows, product.columns,
-                     product.depth, methods[static_cast<int>(args.method)], product.bias ? ", bias" : "",
-                     args.epilogue.describe(), args.schedule.task_count());
+  return fmt::format("{} batch={} rows={} columns={} depth={} bias={} epilogue={} method={} tasks={}",
+                     name_of(product.type), to_string({product.batch.begin(), product.batch.end()}),
+                     product.rows, product.columns, product.depth, bool{product.bias},
+                     args.epilogue.describe(), methods[static_cast<int>(args.method)],
+                     args.schedule.task_count());
 }
 
 }  // namespace supple::cpu

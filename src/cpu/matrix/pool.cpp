@@ -37,10 +37,10 @@ void Pool::launch(const Args& args, Stream& stream) {
 }
 
 std::string Pool::describe(const Args& args) {
-  constexpr const char* names[] = {"max", "average", "average with padding"};
-  return fmt::format("pool {} batch {} channels {} windows {}, {} tasks",
-                     names[static_cast<int>(args.pool->pooling)], args.pool->batch, args.pool->channels,
-                     args.windows.describe(), args.schedule.task_count());
+  constexpr const char* names[] = {"max", "average", "average_with_padding"};
+  return fmt::format("{} batch={} channels={} {} tasks={}", names[static_cast<int>(args.pool->pooling)],
+                     args.pool->batch, args.pool->channels, args.windows.describe(),
+                     args.schedule.task_count());
 }
 
 }  // namespace supple::cpu

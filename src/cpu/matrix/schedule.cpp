@@ -22,13 +22,12 @@ Schedule::Schedule(const Shape& shape, int threads) : batch_(shape.batch) {
                       static_cast<double>(shape.columns) * static_cast<double>(shape.depth + 8);
   threads_ = worth_sharing(work) ? threads : 1;
 
-  int64_t blocks = 1;
-  if (shape.rows > 2 * tile_rows) {
-    const int64_t depth = std::clamp<int64_t>(shape.depth, 1, depth_per_pass);
-    blocks = divide_up(shape.rows, std::min(block_floats / depth, most_block_rows));
-  }
+  const int64_t depth = std::clamp<int64_t>(shape.depth, 1, depth_per_pass);
+  const int64_t most_rows =
+      shape.most_rows > 0 ? shape.most_rows : std::min(block_floats / depth, most_block_rows);
+  int64_t blocks = divide_up(shape.rows, most_rows);
   if (threads_ == 1) {
-    rows_ = Pieces::about(blocks, shape.rows, tile_rows);
+    rows_ = Pieces::about(blocks, shape.rows);
     panels_ = Pieces::about(1, shape.panels);
     return;
   }
@@ -40,7 +39,7 @@ Schedule::Schedule(const Shape& shape, int threads) : batch_(shape.batch) {
     blocks = std::max(blocks, std::min(divide_up(tasks, shape.panels), shape.rows / (4 * tile_rows)));
     blocks = round_up(blocks, threads_);
   }
-  rows_ = Pieces::about(blocks, shape.rows, tile_rows);
+  rows_ = Pieces::about(blocks, shape.rows);
   panels_ = Pieces::about(divide_up(tasks, rows_.count), shape.panels);
 }
 

@@ -39,12 +39,14 @@ Windows::Windows(math::Array<math::Window> windows, runtime::Binder& binder) {
 }
 
 std::string Windows::describe() const {
-  std::string text;
-  for (const Axis& axis : axes_) {
-    text += fmt::format("[{} to {}, size {} stride {} dilation {} pad {}]", axis.input, axis.output,
-                        axis.size, axis.stride, axis.dilation, axis.pad_before);
-  }
-  return text;
+  const auto list = [&](int64_t math::Window::*member) {
+    std::string text;
+    for (const Axis& axis : axes_) text += fmt::format("{}{}", text.empty() ? "" : "x", axis.*member);
+    return text;
+  };
+  return fmt::format("input={} output={} size={} stride={} dilation={} pad={}", list(&Axis::input),
+                     list(&Axis::output), list(&Axis::size), list(&Axis::stride), list(&Axis::dilation),
+                     list(&Axis::pad_before));
 }
 
 int64_t Windows::list_taps(const Span& span, Tap* taps) const {

@@ -3,6 +3,21 @@
 namespace supple::testing {
 namespace {
 
+/// Binds a convolution only to read its trace line.
+class Describer final : runtime::Binder {
+ public:
+  std::string describe(cpu::Device& device, const math::Conv& conv) {
+    const auto kernel = device.kernels().prepare(conv.name, &conv);
+    return kernel->describe(kernel->bind(&conv, *this).args);
+  }
+
+ private:
+  math::Address scratch(int64_t /*bytes*/) override { return {}; }
+  void* allocate(int64_t bytes) override { return tables_.allocate(bytes); }
+
+  std::pmr::monotonic_buffer_resource tables_;
+};
+
 struct Case {
   int64_t batch, groups, inputs, outputs;  // The channels are those of one group.
   Windows windows;
@@ -11,7 +26,7 @@ struct Case {
   bool non_finite = false;
 };
 
-void check(const Case& test) {
+void check(const Case& test, std::string_view method = "") {
   SCOPED_TRACE(::testing::Message() << test.groups << " groups of " << test.inputs << " to " << test.outputs
                                     << " ending " << int(test.ending) << " constant " << test.constant);
   const int64_t inputs = test.groups * test.inputs, outputs = test.groups * test.outputs;
@@ -54,7 +69,12 @@ void check(const Case& test) {
     if (has_bias) conv.bias = address(bias.data());
     conv.epilogue = ending.epilogue();
     conv.output = result.address();
-    Rig().run(conv);
+    Rig rig;
+    rig.run(conv);
+    if (!method.empty()) {
+      const std::string line = Describer().describe(rig.device(), conv);
+      EXPECT_NE(line.find(method), std::string::npos) << line;
+    }
     result.expect(expected);
     EXPECT_TRUE(holds(weight, filter));
   });
@@ -84,6 +104,17 @@ TEST(Conv, HandlesTheUsualLayers) {
   check({2, 1, 8, 9, {window(1, 1), window(20, 5), window(1, 1)}});
 }
 
+TEST(Conv, StaysAccurateThroughWinogradsTransforms) {
+  for (const Ending ending : {Ending::none, Ending::add_relu, Ending::multiply_negate}) {
+    check({2, 1, 35, 70, {same(23, 3), window(18, 3, 1, 1, 0, 3)}, ending}, "winograd_4x4");
+    check({2, 1, 64, 67, {window(150, 5), window(1, 1)}, ending}, "winograd_1x4");
+  }
+  check({1, 1, 200, 130, {same(7, 3), same(8, 3)}, Ending::relu}, "winograd_2x2");
+  check({1, 1, 40, 33, {same(13, 5), same(12, 5)}, Ending::add}, "winograd_2x2");
+  check({3, 1, 65, 48, {same(101, 3)}, Ending::add_column}, "winograd_1x6");
+  check({1, 1, 64, 48, {window(3, 1), same(41, 7)}}, "winograd_1x2");
+}
+
 TEST(Conv, SkipsTapsThatLieOnlyInThePadding) {
   for (const int64_t channels : {5, 129}) {
     check({1, 1, channels, 64, {same(1, 3)}, Ending::relu});
@@ -100,9 +131,10 @@ TEST(Conv, WithoutInputGivesTheBias) {
 }
 
 TEST(Conv, KeepsInfinitiesAndNaNToTheirWindowsAndGroups) {
-  for (const auto& [groups, channels] : {std::pair{1, 3}, {1, 32}, {20, 1}, {6, 4}}) {
+  for (const auto& [groups, channels] : {std::pair{1, 3}, {20, 1}, {6, 4}}) {
     check({1, groups, channels, channels, {same(16, 3), same(16, 3)}, Ending::relu, true, true});
   }
+  check({1, 1, 32, 32, {same(16, 3), same(16, 3)}, Ending::relu, true, true}, "winograd");
 }
 
 }  // namespace

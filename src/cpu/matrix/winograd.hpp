@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+
+#include "cpu/matrix/epilogue.hpp"
+#include "cpu/matrix/panels.hpp"
+#include "cpu/matrix/schedule.hpp"
+#include "cpu/matrix/scratch.hpp"
+#include "cpu/matrix/windows.hpp"
+#include "cpu/matrix/winograd_transforms.hpp"
+
+namespace supple::cpu {
+
+/// A dense convolution of stride 1 with a half to a quarter of the multiplications: one product at each point
+/// of the transform, whose rows are tiles of outputs. A task transforms its tiles, multiplies, and transforms
+/// back without leaving its cache.
+class Winograd {
+ public:
+  struct Plan {
+    math::Window down;
+    math::Window across;
+    int64_t tiles_down = 0;
+    int64_t tiles_across = 0;
+    Schedule schedule;
+    PerThread<float> zeros;
+    PerThread<float> inputs;
+    PerThread<float> sums;
+    PerThread<int64_t> first_tile_held;  ///< In `inputs`, which tasks on other panels of those tiles reuse.
+  };
+
+  /// Null if no shape of this convolution would gain.
+  static std::unique_ptr<const Winograd> prepare(const math::Conv& conv, const Tiles& tiles, Device& device);
+
+  Winograd(const math::Conv& conv, const WinogradForm& form, const Tiles& tiles, Device& device);
+
+  /// Null if this shape would not gain.
+  const Plan* bind(const math::Conv& conv, const Windows& windows, int threads,
+                   runtime::Binder& binder) const;
+
+  /// Returns false on meeting an infinity or a NaN, which the transforms would spread to outputs whose
+  /// windows do not hold it. The output must then be computed directly.
+  [[nodiscard]] bool run(const Plan& plan, const float* input, const Output& output, Stream& stream) const;
+
+  std::string describe() const;
+
+ private:
+  struct Place;
+
+  void transform_filter(const PanelLayout& layout, const float* filter, float* packed,
+                        ThreadPool& pool) const;
+  Place locate(const Plan& plan, int64_t tile) const;
+  void transform_input(const Plan& plan, Range tiles, const float* input, float* zeros,
+                       Rows<float> target) const;
+  bool transform_output(const Plan& plan, Range tiles, Range columns, Rows<const float> sums,
+                        const Output& output) const;
+
+  const WinogradForm& form_;
+  const Tiles& tiles_;
+  int64_t inputs_;
+  int64_t outputs_;
+  // Floats from one point to the next, and from one tile to the next. Each has a cache line to spare, lest
+  // the rows all fall into one set of the cache.
+  int64_t point_stride_;
+  int64_t input_stride_;
+  int64_t sum_stride_;
+  ConstMemory memory_;
+  std::vector<Panel> panels_;  // For each panel of the outputs, one for each point.
+};
+
+}  // namespace supple::cpu

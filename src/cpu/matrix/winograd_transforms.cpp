@@ -1,0 +1,161 @@
+#include "cpu/matrix/winograd_transforms.hpp"
+
+#include <array>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/matrix/winograd_transforms.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/matrix/vectors-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace supple::cpu::HWY_NAMESPACE {
+namespace {
+
+/// The polynomial in `x^2` that is zero at each pair of opposite points but `skipped`, lowest power first.
+constexpr std::array<float, 4> vanishing(WinogradAxis axis, int skipped = -1) {
+  std::array<float, 4> factors{1};
+  for (int pair = 0; pair < axis.points / 2 - 1; ++pair) {
+    if (pair == skipped) continue;
+    const auto square = static_cast<float>(axis.point(2 * pair + 1) * axis.point(2 * pair + 1));
+    for (int i = 3; i >= 0; --i) factors[i] = (i > 0 ? factors[i - 1] : 0) - square * factors[i];
+  }
+  return factors;
+}
+
+/// Applies a polynomial's factors to every other element. The highest factor is 1.
+template <int degree>
+HWY_INLINE Floats weigh_every_other(const std::array<float, 4>& factors, const Floats* x) {
+  Floats sum = x[2 * degree];
+  SUPPLE_UNROLLED for (int i = 0; i < degree; ++i) sum = hn::MulAdd(broadcast(factors[i]), x[2 * i], sum);
+  return sum;
+}
+
+/// Each point weighs the inputs by the polynomial that is zero at all the others. Opposite points share most
+/// of that work.
+template <WinogradAxis axis>
+HWY_INLINE void to_points(const Floats* x, Floats* y) {
+  constexpr int pairs = axis.points / 2 - 1;
+  static constexpr std::array<float, 4> factors[] = {vanishing(axis, 0), vanishing(axis, 1),
+                                                     vanishing(axis, 2), vanishing(axis)};
+  y[0] = weigh_every_other<pairs>(factors[3], x);
+  y[axis.points - 1] = weigh_every_other<pairs>(factors[3], x + 1);
+  SUPPLE_UNROLLED for (int pair = 0; pair < pairs; ++pair) {
+    const Floats odd = weigh_every_other<pairs - 1>(factors[pair], x + 1);
+    const Floats even = weigh_every_other<pairs - 1>(factors[pair], x + 2);
+    const Floats point = broadcast(static_cast<float>(axis.point(2 * pair + 1)));
+    y[2 * pair + 1] = hn::MulAdd(point, odd, even);
+    y[2 * pair + 2] = hn::NegMulAdd(point, odd, even);
+  }
+}
+
+/// Output `i` weighs each point by its `i`th power, and only the last output has a share of infinity.
+template <WinogradAxis axis>
+HWY_INLINE void to_outputs(const Floats* x, Floats* y) {
+  constexpr int last = axis.outputs() - 1;
+  y[0] = x[0];
+  y[last] = x[axis.points - 1];
+  SUPPLE_UNROLLED for (int pair = 0; pair < axis.points / 2 - 1; ++pair) {
+    const Floats parts[] = {x[2 * pair + 1] + x[2 * pair + 2], x[2 * pair + 1] - x[2 * pair + 2]};
+    float power = 1;
+    SUPPLE_UNROLLED for (int i = 0; i <= last; ++i, power *= static_cast<float>(axis.point(2 * pair + 1))) {
+      const bool starts = pair == 0 && i != 0 && i != last;
+      y[i] = starts ? broadcast(power) * parts[i % 2] : hn::MulAdd(broadcast(power), parts[i % 2], y[i]);
+    }
+  }
+}
+
+template <WinogradAxis down, WinogradAxis across>
+HWY_INLINE void transform_channels(const float* const* inputs, int64_t channel, int64_t count,
+                                   Rows<float> points) {
+  Floats lines[down.points][across.points];
+  SUPPLE_UNROLLED for (int j = 0; j < across.points; ++j) {
+    Floats x[down.points];
+    Floats y[down.points];
+    SUPPLE_UNROLLED for (int i = 0; i < down.points; ++i) {
+      const float* source = inputs[i * across.points + j] + channel;
+      y[i] = x[i] = count == lanes ? load(source) : load_first(source, count);
+    }
+    if constexpr (down.points > 1) to_points<down>(x, y);
+    SUPPLE_UNROLLED for (int i = 0; i < down.points; ++i) lines[i][j] = y[i];
+  }
+  float* target = points.data + channel;
+  SUPPLE_UNROLLED for (int i = 0; i < down.points; ++i) {
+    Floats y[across.points];
+    to_points<across>(lines[i], y);
+    SUPPLE_UNROLLED for (int j = 0; j < across.points; ++j, target += points.stride) store(y[j], target);
+  }
+}
+
+template <WinogradAxis down, WinogradAxis across>
+void transform_input(const float* const* inputs, int64_t channels, Rows<float> points) {
+  int64_t channel = 0;
+  for (; channel + lanes <= channels; channel += lanes)
+    transform_channels<down, across>(inputs, channel, lanes, points);
+  if (channel < channels) transform_channels<down, across>(inputs, channel, channels - channel, points);
+}
+
+template <WinogradAxis down, WinogradAxis across>
+bool transform_output(const WinogradOutput& tile) {
+  constexpr int height = down.outputs();
+  constexpr int width = across.outputs();
+  const WinogradOutput output = tile;
+  const Floats zero = broadcast(0);
+  Floats watch = zero;  // Turns NaN with the first sum that is not finite.
+  for (int64_t column = 0; column < output.columns; column += lanes) {
+    const int64_t count = std::min(lanes, output.columns - column);
+    Floats lines[height][across.points];
+    SUPPLE_UNROLLED for (int j = 0; j < across.points; ++j) {
+      Floats x[down.points];
+      SUPPLE_UNROLLED for (int i = 0; i < down.points; ++i) {
+        x[i] =
+            load_first(output.points.data + (i * across.points + j) * output.points.stride + column, count);
+      }
+      Floats y[height] = {x[0]};
+      if constexpr (down.points > 1) to_outputs<down>(x, y);
+      SUPPLE_UNROLLED for (int i = 0; i < height; ++i) lines[i][j] = y[i];
+    }
+    const Floats bias = output.bias != nullptr ? load_first(output.bias + column, count) : zero;
+    for (int64_t i = 0; i < output.height; ++i) {
+      Floats y[width];
+      to_outputs<across>(lines[i], y);
+      Floats total = zero;
+      SUPPLE_UNROLLED for (int j = 0; j < width; ++j) {
+        if (j == output.width) break;
+        total += y[j];
+        const int64_t position = i * output.pitch + j;
+        Sums<1, 1> sum{y[j] + bias};
+        sum.finish(output.addend.from(position, column), output.relu, output.target.from(position, column),
+                   count);
+      }
+      watch = hn::MulAdd(total, zero, watch);
+    }
+  }
+  return hn::AllTrue(FloatTag(), watch == zero);
+}
+
+template <WinogradAxis down, WinogradAxis across>
+constexpr WinogradForm form{down, across, transform_input<down, across>, transform_output<down, across>};
+
+}  // namespace
+
+std::span<const WinogradForm> winograd_forms() {
+  static constexpr WinogradForm forms[] = {
+      form<WinogradAxis{3, 6}, WinogradAxis{3, 6}>, form<WinogradAxis{3, 4}, WinogradAxis{3, 4}>,
+      form<WinogradAxis{5, 6}, WinogradAxis{5, 6}>, form<WinogradAxis{}, WinogradAxis{3, 8}>,
+      form<WinogradAxis{}, WinogradAxis{5, 8}>,     form<WinogradAxis{}, WinogradAxis{7, 8}>};
+  return forms;
+}
+
+}  // namespace supple::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace supple::cpu {
+
+HWY_EXPORT(winograd_forms);
+
+std::span<const WinogradForm> WinogradForm::all() { return SUPPLE_DISPATCH(winograd_forms)(); }
+
+}  // namespace supple::cpu
+#endif
