@@ -7,4 +7,7 @@ target_compile_definitions(supple_cpu PUBLIC
   HWY_WANT_SSSE3=1 "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 # Lets the compiler vectorise a choice between floats. It changes no value.
 set_source_files_properties(cast_loops.cpp element_loops.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+# On x86, GCC interleaves independent chains of instructions only when asked.
+set_source_files_properties(float32_loops.cpp rows.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 add_subdirectory(matrix)

@@ -11,6 +11,7 @@ namespace {
 template <class To>
 struct Convert {
   To operator()(auto x) const { return math::convert<To>(x); }
+  To operator()(bool x) const { return x ? To(1) : To(0); }  // A choice vectorises, where a cast does not.
 };
 
 template <class From, class To>

@@ -24,18 +24,29 @@ HWY_INLINE void write(FloatMask x, std::uint8_t* target, int64_t count) {
   store_some(ByteTag(), hn::DemoteTo(ByteTag(), words), target, count);
 }
 
+/// Takes several vectors at once. A polynomial is one long chain of dependent steps, and the processor
+/// overlaps too few of those unless they are interleaved in the code.
 template <class Function>
 struct ByVectors {
-  static constexpr int64_t width = lanes;
+  static constexpr int together = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
+  static constexpr int64_t width = together * lanes;
 
-  template <class Result, class... Operands>
-  static HWY_INLINE void whole(Stored<Result>* output, const Stored<Operands>*... operands) {
-    part<Result, Operands...>(lanes, output, operands...);
+  template <class Result>
+  static HWY_INLINE void whole(Stored<Result>* row, int64_t column, const auto&... cursors) {
+    decltype(Function()(read(cursors.at(0), lanes)...)) results[together];
+#pragma GCC unroll 4
+    for (int i = 0; i < together; ++i)
+      results[i] = Function()(read(cursors.at(column + i * lanes), lanes)...);
+#pragma GCC unroll 4
+    for (int i = 0; i < together; ++i) write(results[i], row + column + i * lanes, lanes);
   }
 
-  template <class Result, class... Operands>
-  static HWY_INLINE void part(int64_t count, Stored<Result>* output, const Stored<Operands>*... operands) {
-    write(Function()(read(operands, count)...), output, count);
+  template <class Result>
+  static HWY_INLINE void rest(Stored<Result>* row, int64_t column, int64_t end, const auto&... cursors) {
+    for (; column < end; column += lanes) {
+      const int64_t count = std::min(lanes, end - column);
+      write(Function()(read(cursors.at(column), count)...), row + column, count);
+    }
   }
 };
 

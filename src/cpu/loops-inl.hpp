@@ -29,6 +29,10 @@ struct Cursor {
     return reinterpret_cast<const Stored<T>*>(row) + (column & column_mask);
   }
 
+  HWY_INLINE T element(int64_t group_start, int index) const {
+    return static_cast<T>(at(group_start)[index]);
+  }
+
   const std::byte* row;
   int64_t row_bytes;
   int64_t column_mask;
@@ -39,21 +43,21 @@ template <class Function>
 struct ByElements {
   static constexpr int64_t width = group_size;
 
-  template <class Result, class... Operands>
-  static HWY_INLINE void whole(Stored<Result>* output, const Stored<Operands>*... operands) {
+  template <class Result>
+  static HWY_INLINE void whole(Stored<Result>* row, int64_t column, const auto&... cursors) {
 #ifndef __clang__
 #pragma GCC ivdep
 #endif
-    for (int i = 0; i < width; ++i) output[i] = Function()(static_cast<Operands>(operands[i])...);
+    for (int i = 0; i < width; ++i) row[column + i] = Function()(cursors.element(column, i)...);
   }
 
-  template <class Result, class... Operands>
-  static HWY_INLINE void part(int64_t count, Stored<Result>* output, const Stored<Operands>*... operands) {
-    for (int64_t i = 0; i < count; ++i) output[i] = Function()(static_cast<Operands>(operands[i])...);
+  template <class Result>
+  static HWY_INLINE void rest(Stored<Result>* row, int64_t column, int64_t end, const auto&... cursors) {
+    for (int i = 0; i < end - column; ++i) row[column + i] = Function()(cursors.element(column, i)...);
   }
 };
 
-/// The `Loop` that applies `Method` to each row.
+/// The `Loop` that applies `Method` to each row: `whole` to each `width` of columns, then `rest`.
 template <class Method, class Result, class... Operands>
 struct RowLoop {
   HWY_FLATTEN static void run(const Slot* slots, const std::uint8_t* operands, std::byte* output,
@@ -69,14 +73,12 @@ struct RowLoop {
 
   static HWY_INLINE void walk(std::byte* output, int64_t output_row_bytes, int64_t rows, int64_t columns,
                               Cursor<Operands>... cursors) {
-    const int64_t rest = columns & (Method::width - 1);
-    const int64_t whole = columns - rest;
+    const int64_t whole = columns & -Method::width;
     while (true) {
       auto* row = reinterpret_cast<Stored<Result>*>(output);
-      for (int64_t column = 0; column < whole; column += Method::width) {
-        Method::template whole<Result, Operands...>(row + column, cursors.at(column)...);
-      }
-      if (rest != 0) Method::template part<Result, Operands...>(rest, row + whole, cursors.at(whole)...);
+      int64_t column = 0;
+      for (; column < whole; column += Method::width) Method::template whole<Result>(row, column, cursors...);
+      if (column < columns) Method::template rest<Result>(row, column, columns, cursors...);
       if (--rows == 0) return;
       output += output_row_bytes;
       ((cursors.row += cursors.row_bytes), ...);

@@ -33,6 +33,13 @@ struct Row {
     rest == lanes ? store(x, row + body) : store_first(x, row + body, rest);
   }
 
+  /// The passes over a row that is already in the cache would otherwise leave the memory idle.
+  HWY_INLINE void prefetch_next(const float* place) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): past the last row, this is no valid pointer.
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) +
+                                                     (body + rest) * sizeof(float)));
+  }
+
   int64_t body;
   int64_t rest;
 };
@@ -50,6 +57,7 @@ HWY_INLINE void softmax_row(const Row row, const float* input, float* output) {
   last = last - peak;
   const Floats last_weight = exp_nonpositive(last);
   const Floats sum = row.sum(last_weight, [=](int64_t i) HWY_ATTR {
+    row.prefetch_next(input + i);
     const Floats weight = exp_nonpositive(load(input + i) - peak);
     if constexpr (!logarithm) store(weight, output + i);
     return weight;
@@ -98,6 +106,7 @@ HWY_FLATTEN void normalize_rows(const math::Normalize& normalize, const Stream& 
                             : broadcast(0);
     last = hn::IfThenElseZero(first_lanes(row.rest), last - mean);
     const Floats squares = row.sum(last * last, [=](int64_t i) HWY_ATTR {
+      row.prefetch_next(input + i);
       const Floats deviation = load(input + i) - mean;
       return deviation * deviation;
     });
