@@ -1,3 +1,6 @@
 supple_layer(ops
-  SOURCES attributes.cpp control_flow.cpp registry.cpp
+  SOURCES
+    activations.cpp attributes.cpp common.cpp control_flow.cpp convolution.cpp elementwise.cpp
+    generators.cpp indexing.cpp linear_algebra.cpp normalization.cpp pooling.cpp recurrent.cpp
+    reductions.cpp registry.cpp shapes.cpp slicing.cpp windows.cpp
   USES supple_ir)

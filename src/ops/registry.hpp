@@ -52,6 +52,11 @@ class Registry {
     operators_.emplace(std::move(name), Operator{signature, std::move(parse)});
   }
 
+  /// For an operator that has no attributes.
+  void add(std::string name, Signature signature, Expansion expansion) {
+    add(std::move(name), signature, [expansion = std::move(expansion)](Attributes&) { return expansion; });
+  }
+
   const Operator* find(std::string_view name) const {
     const auto found = operators_.find(name);
     return found != operators_.end() ? &found->second : nullptr;

@@ -1,0 +1,218 @@
+// Arithmetic, comparisons, logic and conversions.
+
+#include "ops/common.hpp"
+
+namespace supple::ops {
+namespace {
+
+using namespace ir;
+
+enum class Operands : std::uint8_t { any, booleans, integers, swapped };
+
+/// An operator that is one formula.
+struct Row {
+  const char* name;
+  Formula formula;
+  int since = 1;
+  Operands operands = Operands::any;
+};
+
+constexpr Row rows[] = {
+    {"Abs", Formula::Abs},
+    {"Neg", Formula::Neg},
+    {"Sign", Formula::Sign, 9},
+    {"Ceil", Formula::Ceil},
+    {"Floor", Formula::Floor},
+    {"Round", Formula::Round, 11},
+    {"Reciprocal", Formula::Reciprocal},
+    {"Sqrt", Formula::Sqrt},
+    {"Exp", Formula::Exp},
+    {"Log", Formula::Log},
+    {"Erf", Formula::Erf, 9},
+    {"Sin", Formula::Sin},
+    {"Cos", Formula::Cos},
+    {"Tanh", Formula::Tanh},
+    {"Relu", Formula::Relu},
+    {"Sigmoid", Formula::Sigmoid},
+    {"Softplus", Formula::Softplus},
+    {"IsNaN", Formula::IsNaN, 9},
+    {"Add", Formula::Add},
+    {"Sub", Formula::Sub},
+    {"Mul", Formula::Mul},
+    {"Div", Formula::Div},
+    {"Equal", Formula::Equal},
+    {"Less", Formula::Less},
+    {"LessOrEqual", Formula::LessOrEqual, 12},
+    {"Greater", Formula::Less, 1, Operands::swapped},
+    {"GreaterOrEqual", Formula::LessOrEqual, 12, Operands::swapped},
+    {"Not", Formula::Not},
+    {"And", Formula::And, 1, Operands::booleans},
+    {"Or", Formula::Or, 1, Operands::booleans},
+    {"Xor", Formula::Xor, 1, Operands::booleans},
+    {"BitwiseAnd", Formula::And, 18, Operands::integers},
+    {"BitwiseOr", Formula::Or, 18, Operands::integers},
+    {"BitwiseXor", Formula::Xor, 18, Operands::integers},
+    {"Where", Formula::Where, 9},
+};
+
+void require_integers(Value x) {
+  require<ModelError>(is_integer(x.type()), "integers are needed, not {}", x.type());
+}
+
+Values expand_row(const Row& row, const Call& call) {
+  if (row.operands == Operands::booleans) require_type(call[0], DataType::boolean, "A");
+  if (row.operands == Operands::integers) require_integers(call[0]);
+  if (row.operands == Operands::swapped) return {ir::apply(row.formula, call[1], call[0])};
+  return {ir::apply(row.formula, call.inputs)};
+}
+
+/// Combines any number of inputs, in the type in which they are computed.
+Value fold(Formula formula, const Call& call) {
+  Value result;
+  for (const Value input : call.inputs) {
+    require_type(input, call[0].type(), "an input");
+    result = result ? ir::apply(formula, result, widen(input)) : widen(input);
+  }
+  return result;
+}
+
+Expansion variadic(Formula formula) {
+  return [=](const Call& call) -> Values { return {cast(fold(formula, call), call[0].type())}; };
+}
+
+Values mean_operator(const Call& call) {
+  const Value sum = widen_floats(fold(Formula::Add, call));
+  return {cast(sum / static_cast<double>(call.inputs.size()), call[0].type())};
+}
+
+Values pow_operator(const Call& call) {
+  const Value base = call[0];
+  const Value exponent = call[1];
+  require<ModelError>(base.type() != DataType::boolean && exponent.type() != DataType::boolean,
+                      "Pow is not defined for bool");
+  DataType type = math::compute_type(base.type());
+  if (!is_float(type) && exponent.type() != base.type()) {
+    type = is_float(exponent.type()) ? DataType::float64 : DataType::int64;
+  }
+  return {cast(ir::apply(Formula::Pow, cast(base, type), cast(exponent, type)), base.type())};
+}
+
+Expansion mod_operator(Attributes& attributes) {
+  const Formula formula = attributes.flag("fmod") ? Formula::Remainder : Formula::Mod;
+  return [=](const Call& call) -> Values { return {ir::apply(formula, call.inputs)}; };
+}
+
+Expansion clip_operator(Attributes& attributes) {
+  if (attributes.opset() < 11) {
+    require<ModelError>(attributes.input_count() == 1, "min and max are attributes before opset 11");
+    const float low = attributes.real("min", std::numeric_limits<float>::lowest());
+    const float high = attributes.real("max", std::numeric_limits<float>::max());
+    return [=](const Call& call) -> Values {
+      return {cast(clip(widen_floats(call[0]), low, high), call[0].type())};
+    };
+  }
+  return [](const Call& call) -> Values {
+    const Value low = call[1] ? as_scalar(call[1], "min") : Value();
+    const Value high = call[2] ? as_scalar(call[2], "max") : Value();
+    if (low && high) return {clip(call[0], low, high)};
+    if (low) return {ir::apply(Formula::Max, call[0], low)};
+    return {high ? ir::apply(Formula::Min, call[0], high) : call[0]};
+  };
+}
+
+Expansion is_inf_operator(Attributes& attributes) {
+  const bool negative = attributes.flag("detect_negative", true);
+  const bool positive = attributes.flag("detect_positive", true);
+  return [=](const Call& call) -> Values {
+    const Value x = widen_floats(call[0]);
+    if (negative && positive) return {is_equal(apply(Formula::Abs, x), infinity)};
+    if (negative || positive) return {is_equal(x, positive ? infinity : -infinity)};
+    return {filled(call.module, DataType::boolean, 0, x.shape())};
+  };
+}
+
+Values bitwise_not_operator(const Call& call) {
+  require_integers(call[0]);
+  return {ir::apply(Formula::Xor, call[0], is_signed_integer(call[0].type()) ? -1 : infinity)};
+}
+
+/// A shift is a product with, or a quotient by, a power of two. Shifting everything out leaves the sign.
+Expansion bit_shift_operator(Attributes& attributes) {
+  attributes.get<std::string>("direction");
+  const bool right = attributes.choice("direction", {"LEFT", "RIGHT"}) == 1;
+  return [=](const Call& call) -> Values {
+    const Value x = call[0];
+    require_integers(x);
+    require_type(call[1], x.type(), "Y");
+    const Value distance = cast(call[1], DataType::uint64);
+    const Value power = ir::apply(Formula::Pow, 2, ir::apply(Formula::Min, distance, 63));
+    const auto shifted = [&](Formula formula, Value bits) {
+      const Value result = ir::apply(formula, cast(bits, DataType::uint64), power);
+      return cast(where(is_less(distance, 64), result, 0), x.type());
+    };
+    if (!right) return {shifted(Formula::Mul, x)};
+    if (!is_signed_integer(x.type())) return {shifted(Formula::Div, x)};
+    const Value sign = -cast(is_less(x, 0), x.type());
+    return {ir::apply(Formula::Xor, shifted(Formula::Div, ir::apply(Formula::Xor, x, sign)), sign)};
+  };
+}
+
+/// These matter only to the 8-bit float types.
+void ignore_float8_rounding(Attributes& attributes) {
+  attributes.ignore("saturate");
+  attributes.ignore("round_mode");
+}
+
+Expansion cast_operator(Attributes& attributes) {
+  ignore_float8_rounding(attributes);
+  const DataType type = data_type_from_onnx(attributes.get<int64_t>("to"));
+  return [=](const Call& call) -> Values { return {cast(call[0], type)}; };
+}
+
+Expansion cast_like_operator(Attributes& attributes) {
+  ignore_float8_rounding(attributes);
+  return [](const Call& call) -> Values { return {cast(call[0], call[1].type())}; };
+}
+
+Expansion dropout_operator(Attributes& attributes) {
+  attributes.ignore("ratio");
+  attributes.ignore("seed");
+  const bool boolean_mask = attributes.opset() >= 10;
+  const bool masks = attributes.has_output(1);
+  return [=](const Call& call) -> Values {
+    require_type(call[2], DataType::boolean, "training_mode");
+    if (call[2] && !(call[1] && scalar_value(call[1]) == 0.0)) {
+      const Dim training = call.module.read_scalar(call[2]);
+      require<UnsupportedError>(call.module.assume(negate(training)) || call.module.specialize(training) == 0,
+                                "training_mode=1, which drops elements at random");
+    }
+    if (!masks) return {call[0]};
+    return {call[0],
+            filled(call.module, boolean_mask ? DataType::boolean : call[0].type(), 1, call[0].shape())};
+  };
+}
+
+}  // namespace
+
+void add_elementwise(Registry& ops) {
+  for (const Row& row : rows) {
+    ops.add(row.name, {.since = row.since, .inputs = math::info_of(row.formula).arity},
+            [&row](const Call& call) { return expand_row(row, call); });
+  }
+  ops.add("Max", {.optional = Signature::many}, variadic(Formula::Max));
+  ops.add("Min", {.optional = Signature::many}, variadic(Formula::Min));
+  ops.add("Sum", {.optional = Signature::many}, variadic(Formula::Add));
+  ops.add("Mean", {.optional = Signature::many}, mean_operator);
+  ops.add("Pow", {.inputs = 2}, pow_operator);
+  ops.add("Mod", {.since = 10, .inputs = 2}, mod_operator);
+  ops.add("Clip", {.optional = 2}, clip_operator);
+  ops.add("IsInf", {.since = 10}, is_inf_operator);
+  ops.add("BitwiseNot", {.since = 18}, bitwise_not_operator);
+  ops.add("BitShift", {.since = 11, .inputs = 2}, bit_shift_operator);
+  ops.add("Cast", {}, cast_operator);
+  ops.add("CastLike", {.since = 15, .inputs = 2}, cast_like_operator);
+  ops.add("Identity", {}, [](const Call& call) { return call.inputs; });
+  ops.add("Dropout", {.optional = 2, .outputs = 2}, dropout_operator);
+}
+
+}  // namespace supple::ops

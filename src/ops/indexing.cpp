@@ -1,0 +1,98 @@
+// Operators that pick elements by their positions.
+
+#include "ops/common.hpp"
+
+namespace supple::ops {
+namespace {
+
+using namespace ir;
+
+Expansion gather_operator(Attributes& attributes) {
+  return [axis = attributes.integer("axis", 0)](const Call& call) -> Values {
+    return {take(call[0], call[1], resolve_axis(axis, call[0].rank()))};
+  };
+}
+
+Expansion gather_elements_operator(Attributes& attributes) {
+  return [axis = attributes.integer("axis", 0)](const Call& call) -> Values {
+    const Value data = call[0];
+    const Value indices = call[1];
+    const int indexed = resolve_axis(axis, data.rank());
+    require_rank(indices, data.rank(), "indices");
+    for (int other = 0; other < data.rank(); ++other) {
+      if (other == indexed) continue;
+      call.module.require(less_equal(indices.size(other), data.size(other)),
+                          "the indices {} reach past the data {}", {indices.shape(), data.shape()});
+    }
+    return {gather_along(data, indices, indexed, indices.shape())};
+  };
+}
+
+Expansion gather_nd_operator(Attributes& attributes) {
+  return [batch_dims = attributes.integer("batch_dims", 0)](const Call& call) -> Values {
+    constexpr const char* message = "the indices {} do not fit the data {} with batch_dims={}";
+    Module& module = call.module;
+    const Value data = call[0];
+    const Value indices = call[1];
+    const std::vector<Detail> details{indices.shape(), data.shape(), batch_dims};
+    module.require(0 <= batch_dims && batch_dims < std::min(data.rank(), indices.rank()) ? 1 : 0, message,
+                   details);
+    const int batch = static_cast<int>(batch_dims);
+    const int64_t length = module.specialize(indices.size(-1));
+    module.require(1 <= length && length <= data.rank() - batch ? 1 : 0, message, details);
+    for (int axis = 0; axis < batch; ++axis)
+      module.unify(data.size(axis), indices.size(axis), message, details);
+
+    const int last = indices.rank() - 1;
+    const Shape tuples = sizes(indices, 0, last);
+    const Shape rest = sizes(data, batch + static_cast<int>(length));
+    Axes sources = axis_range(0, batch);
+    Values components;
+    for (int64_t i = 0; i < length; ++i) {
+      sources.push_back(Gather::indexed);
+      components.push_back(reshape(slice(indices, last, i, 1), join({tuples, Shape(rest.size(), 1)})));
+    }
+    for (int i = 0; i < std::ssize(rest); ++i) sources.push_back(last + i);
+    return {gather(data, sources, components, join({tuples, rest}))};
+  };
+}
+
+Expansion trilu_operator(Attributes& attributes) {
+  return [upper = attributes.flag("upper", true)](const Call& call) -> Values {
+    const Value x = call[0];
+    require_rank_at_least(x, 2, "input");
+    require_type(call[1], DataType::int64, "k");
+    const Value diagonal = diagonals(call.module, x.size(-2), x.size(-1));
+    const Operand k = call[1] ? Operand(as_scalar(call[1], "k")) : 0;
+    return {where(upper ? is_at_most(k, diagonal) : is_at_most(diagonal, k), x, 0)};
+  };
+}
+
+Expansion reverse_sequence_operator(Attributes& attributes) {
+  const int64_t batch_axis = attributes.integer("batch_axis", 1);
+  const int64_t time_axis = attributes.integer("time_axis", 0);
+  require<ModelError>((time_axis == 0 || time_axis == 1) && batch_axis == 1 - time_axis,
+                      "batch_axis and time_axis must be 0 and 1, not {} and {}", batch_axis, time_axis);
+  return [time = static_cast<int>(time_axis)](const Call& call) -> Values {
+    const Value x = call[0];
+    require_rank_at_least(x, 2, "input");
+    require_type(call[1], DataType::int64, "sequence_lens");
+    const Value lengths = along(with_shape(call[1], {x.size(1 - time)}, "sequence_lens"), 1 - time, x.rank());
+    require_within(lengths, 0, x.size(time), "sequence_lens");
+    const Value step = positions(call.module, x.size(time), time, x.rank());
+    const Value source = where(is_less(step, lengths), lengths - 1 - step, step);
+    return {gather_along(x, source, time, x.shape())};
+  };
+}
+
+}  // namespace
+
+void add_indexing(Registry& ops) {
+  ops.add("Gather", {.inputs = 2}, gather_operator);
+  ops.add("GatherElements", {.since = 11, .inputs = 2}, gather_elements_operator);
+  ops.add("GatherND", {.since = 11, .inputs = 2}, gather_nd_operator);
+  ops.add("Trilu", {.since = 14, .optional = 1}, trilu_operator);
+  ops.add("ReverseSequence", {.since = 10, .inputs = 2}, reverse_sequence_operator);
+}
+
+}  // namespace supple::ops

@@ -1,0 +1,108 @@
+// Operators that combine the elements along axes.
+
+#include "ops/common.hpp"
+
+namespace supple::ops {
+namespace {
+
+using namespace ir;
+
+template <Reducer reducer>
+Value plain(Value x, const Axes& axes) {
+  return reduce(x, reducer, axes);
+}
+
+Value sum(Value x, const Axes& axes) {
+  require<ModelError>(x.type() != DataType::boolean, "numbers are needed, not bool");
+  return reduce(x, Reducer::sum, axes);
+}
+
+Value l1(Value x, const Axes& axes) { return sum(apply(Formula::Abs, widen(x)), axes); }
+
+Value sum_square(Value x, const Axes& axes) {
+  x = widen(x);
+  return sum(x * x, axes);
+}
+
+Value l2(Value x, const Axes& axes) { return apply(Formula::Sqrt, sum_square(widen_to_floats(x), axes)); }
+Value log_sum(Value x, const Axes& axes) { return apply(Formula::Log, sum(widen_to_floats(x), axes)); }
+
+/// The greatest element is taken out first, so that no power overflows.
+Value log_sum_exp(Value x, const Axes& axes) {
+  x = widen_to_floats(x);
+  const Value greatest = reduce(x, Reducer::max, axes);
+  const Value shift = where(is_less(apply(Formula::Abs, greatest), infinity), greatest, 0);
+  return log_sum(apply(Formula::Exp, x - shift), axes) + shift;
+}
+
+struct Reduction {
+  const char* name;
+  Value (*function)(Value x, const Axes& axes);  ///< Keeps the axes, and may give a wider type.
+  int axes_input_since = 18;
+};
+
+constexpr Reduction reductions[] = {
+    {"ReduceSum", sum, 13},
+    {"ReduceMean", mean},
+    {"ReduceProd", plain<Reducer::product>},
+    {"ReduceMax", plain<Reducer::max>},
+    {"ReduceMin", plain<Reducer::min>},
+    {"ReduceL1", l1},
+    {"ReduceL2", l2},
+    {"ReduceSumSquare", sum_square},
+    {"ReduceLogSum", log_sum},
+    {"ReduceLogSumExp", log_sum_exp},
+};
+
+Expansion reduce_operator(const Reduction& reduction, Attributes& attributes) {
+  const ListArgument argument(attributes, "axes", 1, reduction.axes_input_since);
+  const bool keeps_axes = attributes.flag("keepdims", true);
+  const bool none_means_all = !attributes.flag("noop_with_empty_axes");
+  return [=, &reduction](const Call& call) -> Values {
+    const Value x = call[0];
+    const Value list = argument.find(call);
+    Axes axes = list ? read_axes(list, x.rank()) : Axes();
+    if (axes.empty() && none_means_all) axes = axis_range(0, x.rank());
+    const Value y = cast(reduction.function(x, axes), x.type());
+    return {keeps_axes ? y : drop_axes(y, axes)};
+  };
+}
+
+template <Reducer first, Reducer last>
+Expansion arg_operator(Attributes& attributes) {
+  const int64_t named_axis = attributes.integer("axis", 0);
+  const bool keeps_axis = attributes.flag("keepdims", true);
+  const Reducer reducer = attributes.flag("select_last_index") ? last : first;
+  return [=](const Call& call) -> Values {
+    const int axis = resolve_axis(named_axis, call[0].rank());
+    const Value y = reduce(call[0], reducer, {axis});
+    return {keeps_axis ? y : squeeze(y, axis)};
+  };
+}
+
+template <Reducer reducer>
+Expansion cumulative_operator(Attributes& attributes) {
+  const bool exclusive = attributes.flag("exclusive");
+  const bool backwards = attributes.flag("reverse");
+  return [=](const Call& call) -> Values {
+    require<ModelError>(call[0].type() != DataType::boolean, "numbers are needed, not bool");
+    const Axes axes = read_axes(call[1], call[0].rank());
+    require<ModelError>(axes.size() == 1, "axis must be one value, not {}", axes.size());
+    return {accumulate(call[0], {reducer, axes[0], exclusive, backwards})};
+  };
+}
+
+}  // namespace
+
+void add_reductions(Registry& ops) {
+  for (const Reduction& reduction : reductions) {
+    ops.add(reduction.name, {.optional = 1},
+            [&reduction](Attributes& attributes) { return reduce_operator(reduction, attributes); });
+  }
+  ops.add("ArgMax", {}, arg_operator<Reducer::arg_max, Reducer::arg_max_last>);
+  ops.add("ArgMin", {}, arg_operator<Reducer::arg_min, Reducer::arg_min_last>);
+  ops.add("CumSum", {.since = 11, .inputs = 2}, cumulative_operator<Reducer::sum>);
+  ops.add("CumProd", {.since = 26, .inputs = 2}, cumulative_operator<Reducer::product>);
+}
+
+}  // namespace supple::ops
