@@ -1,3 +1,3 @@
 target_sources(supple_cpu PRIVATE
-  attention.cpp channelwise.cpp conv.cpp epilogue.cpp kernels.cpp matmul.cpp panels.cpp patches.cpp pool.cpp
+  arena.cpp attention.cpp channelwise.cpp conv.cpp epilogue.cpp kernels.cpp matmul.cpp panels.cpp patches.cpp pool.cpp
   product.cpp schedule.cpp tile.cpp weighting.cpp windows.cpp winograd.cpp winograd_transforms.cpp)

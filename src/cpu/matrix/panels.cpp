@@ -6,6 +6,7 @@
 #include <functional>
 #include <numeric>
 
+#include "cpu/matrix/arena.hpp"
 #include "cpu/matrix/schedule.hpp"
 
 namespace supple::cpu {
@@ -103,7 +104,7 @@ void PackedWeights::append(const math::ConstantView& view, int64_t groups, const
                            Device& device) {
   const PanelLayout layout(tiles, view.sizes, view.strides, groups);
   const auto pack = [&](const std::byte* original) {
-    const Memory memory = device.allocate(layout.size_in_bytes());
+    const Memory memory = allocate_for_weights(device, layout.size_in_bytes());
     layout.pack(original + view.offset * int64_t{sizeof(float)}, reinterpret_cast<float*>(memory.get()),
                 device.pool());
     Weight::Packed form{memory};

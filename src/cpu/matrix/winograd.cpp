@@ -5,6 +5,7 @@
 #include <atomic>
 #include <utility>
 
+#include "cpu/matrix/arena.hpp"
 #include "cpu/matrix/product.hpp"
 
 namespace supple::cpu {
@@ -90,7 +91,7 @@ Winograd::Winograd(const math::Conv& conv, const WinogradForm& form, const Tiles
   const PanelLayout layout(tiles, view.sizes, view.strides, 1);
   memory_ = view.weight->packed(key_of(describe(), view, tiles), [&](const std::byte* original) {
     const Memory filter = device.allocate(layout.size_in_bytes());
-    const Memory packed = device.allocate(layout.size_in_bytes() / form.taps() * form.points());
+    const Memory packed = allocate_for_weights(device, layout.size_in_bytes() / form.taps() * form.points());
     auto* floats = reinterpret_cast<float*>(filter.get());
     layout.pack(original + view.offset * int64_t{sizeof(float)}, floats, device.pool());
     transform_filter(layout, floats, reinterpret_cast<float*>(packed.get()), device.pool());
