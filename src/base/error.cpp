@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace supple {
 namespace {
 
@@ -27,6 +29,14 @@ std::string to_string(std::span<const std::int64_t> sizes) {
   return fmt::format("[{}]", fmt::join(sizes, ", "));
 }
 
-std::string quote(std::string_view name) { return fmt::format("{:?}", name); }
+std::string quote(std::string_view name) {
+  const auto is_plain = [](char c) { return ' ' <= c && c <= '~' && c != '"' && c != '\\'; };
+  return std::ranges::all_of(name, is_plain) ? '"' + std::string(name) + '"' : fmt::format("{:?}", name);
+}
+
+std::string escape(std::string_view name) {
+  const std::string quoted = quote(name);
+  return quoted.substr(1, quoted.size() - 2);
+}
 
 }  // namespace supple

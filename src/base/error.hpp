@@ -33,13 +33,15 @@ std::string to_string(std::span<const std::int64_t> sizes);
 
 /// A name from a model in quotes, with control characters and broken UTF-8 escaped.
 std::string quote(std::string_view name);
+/// The same without the quotes.
+std::string escape(std::string_view name);
 
 }  // namespace supple
 
 template <>
-struct fmt::formatter<supple::DataType> : fmt::formatter<fmt::string_view> {
-  template <class Context>
-  auto format(supple::DataType type, Context& context) const {
-    return fmt::formatter<fmt::string_view>::format(supple::name_of(type), context);
+struct fmt::formatter<supple::DataType> {
+  static constexpr auto parse(format_parse_context& context) { return context.begin(); }
+  static auto format(supple::DataType type, format_context& context) {
+    return fmt::format_to(context.out(), "{}", supple::name_of(type));
   }
 };

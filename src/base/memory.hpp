@@ -20,6 +20,8 @@ inline constexpr std::int64_t memory_alignment = 64;
 inline constexpr int max_rank = 32;
 /// No axis is longer and no tensor has more bytes, so a few sizes can be added without overflow.
 inline constexpr std::int64_t max_size = std::int64_t{1} << 48;
+/// Integer tensors of up to this many elements may be followed symbolically, as shapes and axes are.
+inline constexpr std::int64_t max_symbolic_elements = 64;
 
 /// The number of elements of a shape, or -1 if a size is negative or the tensor would pass `max_size`.
 std::int64_t element_count(std::span<const std::int64_t> shape, DataType type);

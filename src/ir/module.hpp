@@ -37,8 +37,7 @@ struct Parameter {
 /// added.
 class Module {
  public:
-  /// Integer tensors of up to this many elements can have symbolic contents.
-  static constexpr int64_t max_contents = 64;
+  static constexpr int64_t max_contents = max_symbolic_elements;
 
   enum class Outlook : std::uint8_t {
     load,     ///< No call has been seen: assume the usual case.

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <filesystem>
+#include <memory_resource>
+
+#include <supple/context.hpp>
+#include <supple/signature.hpp>
+#include <supple/subscribers.hpp>
+
+#pragma GCC visibility push(default)
+namespace supple {
+
+struct LoadOptions {
+  /// One of `devices()`.
+  std::string device = "cpu";
+  /// 0 means as many as the process may use.
+  int threads = 0;
+  /// False turns off all fusion and rewriting, for comparison.
+  bool optimize = true;
+  /// In bytes, for all models of the process together. 0 means the machine's or container's memory.
+  std::int64_t memory_limit = 0;
+  /// Gives the memory of weights, workspaces and outputs. It must be thread-safe, and outlive all of them.
+  std::pmr::memory_resource* allocator = nullptr;
+  /// Told whenever a call makes the model lower a new variant. Any thread may call it.
+  std::function<void(std::string_view message)> log;
+};
+
+enum class Stage : std::uint8_t { imported, optimized, program };
+
+/// Totals since the model was loaded, over all its contexts.
+struct Statistics {
+  std::int64_t variants_lowered = 0;
+  std::int64_t plans_built = 0;
+  std::int64_t launches_planned = 0;
+  double planning_seconds = 0;
+};
+
+/// A loaded ONNX model. Any number of threads may use it at once, and copies are handles to the same one.
+class Model {
+ public:
+  /// Once this returns, the file and the bytes are no longer needed.
+  static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
+  static Model load(std::span<const std::byte> bytes, const LoadOptions& options = {});
+
+  /// The inputs that must be fed.
+  const std::vector<TensorInfo>& inputs() const;
+  /// The inputs that have an initializer, which feeding them overrides.
+  const std::vector<TensorInfo>& optional_inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  const std::map<std::string, std::string>& metadata() const;
+
+  /// Gives the outputs in the graph's order, each with memory of its own. No input is written or kept.
+  NamedTensors run(const NamedTensors& inputs, const RunOptions& options = {}) const;
+
+  Context context(const ContextOptions& options = {}) const;
+
+  [[nodiscard]] Trace trace() const;
+  [[nodiscard]] Profile profile() const;
+  Statistics statistics() const;
+
+  /// What a stage makes of the model, as text, or for the first two in Graphviz's language. Without
+  /// `examples`, it shows the variant made at load.
+  std::string inspect(Stage stage, bool dot = false, const NamedTensors& examples = {}) const;
+
+  /// Lets go of the weights, which contexts and runs under way keep as long as they need them.
+  /// Afterwards only the inputs, outputs and metadata can be asked for.
+  void close();
+
+ private:
+  struct State;
+  explicit Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+/// The devices that work here.
+std::vector<std::string> devices();
+
+/// Reads a NumPy `.npy` file or an ONNX `.pb` tensor. Throws `InputError`.
+Tensor read_tensor(const std::filesystem::path& path);
+/// Writes a NumPy `.npy` file. Throws `RunError`.
+void write_tensor(const std::filesystem::path& path, const Tensor& tensor);
+
+const char* version();
+
+}  // namespace supple
+#pragma GCC visibility pop

@@ -1,0 +1,176 @@
+#include "onnx/expand.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.hpp"
+
+namespace supple::onnx {
+namespace {
+
+using ir::Value;
+using ir::Values;
+
+// Equal constants up to this size become one weight, so that repeated work on them is found.
+constexpr int64_t interned_bytes = 256;
+constexpr int max_restarts = 4;
+
+class Expander {
+ public:
+  Expander(const SourceModel& model, const Part& part, bool has_examples, ir::Module& module)
+      : model_(model),
+        part_(part),
+        has_examples_(has_examples),
+        module_(module),
+        values_(model.value_count) {}
+
+  Values run() {
+    return expand(*part_.graph, part_.first_node, part_.inputs, module_.graph().inputs, part_.outputs);
+  }
+
+ private:
+  /// The nodes from `first` on that `outputs` need. Leaves in `live` what they need from before.
+  static std::vector<std::size_t> needed_nodes(const SourceGraph& graph, std::size_t first,
+                                               const ValueIds& outputs, std::set<ValueId>& live) {
+    live.insert(outputs.begin(), outputs.end());
+    std::vector<std::size_t> needed;
+    for (std::size_t i = graph.nodes.size(); i-- > first;) {
+      const SourceNode& node = graph.nodes[i];
+      std::size_t wanted = 0;
+      for (const ValueId output : node.outputs) wanted += live.erase(output);
+      if (wanted == 0) continue;
+      needed.push_back(i);
+      live.insert(node.inputs.begin(), node.inputs.end());
+      live.insert(node.captures.begin(), node.captures.end());
+      live.erase(absent);
+    }
+    std::ranges::reverse(needed);
+    return needed;
+  }
+
+  Values expand(const SourceGraph& graph, std::size_t first, const ValueIds& input_ids, const Values& inputs,
+                const ValueIds& outputs) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) values_[input_ids[i]] = inputs[i];
+    std::set<ValueId> live;
+    for (const std::size_t index : needed_nodes(graph, first, outputs, live)) {
+      const SourceNode& node = graph.nodes[index];
+      try {
+        expand(node);
+      } catch (const ir::Undecided&) {
+        if (has_examples_ && &graph == part_.graph && index == part_.first_node) {
+          fail<UnsupportedError>("{}: its output's rank cannot be told from its inputs", node.label);
+        }
+        module_.origins = {node.label};
+        return resume(graph, index, outputs);
+      } catch (const Error&) {
+        rethrow_within(node.label);
+      }
+    }
+    return lookup(outputs);
+  }
+
+  void expand(const SourceNode& node) {
+    // A loop's body is built again each time that a state proves to change, and so are the loops within it.
+    require<UnsupportedError>(++expanded_ <= 64 * model_.node_count + 100'000,
+                              "loops whose states change shape are nested too deeply");
+    module_.origins = {node.label};
+    const auto expand_body = [&](const ops::Body& body, const Values& inputs) {
+      const auto& graph = static_cast<const SourceGraph&>(body);
+      Values outputs = expand(graph, 0, graph.inputs, inputs, graph.outputs);
+      module_.origins = {node.label};
+      return outputs;
+    };
+    const ops::Call call{module_, lookup(node.inputs), expand_body};
+    if (std::ranges::any_of(call.inputs, [](Value input) { return input && input.opaque(); })) {
+      throw ir::Undecided{};
+    }
+    const Values results = node.expand(call);
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i] == absent) continue;
+      require<ModelError>(i < results.size() && results[i], "it has no output {}", i);
+      values_[node.outputs[i]] = results[i];
+    }
+  }
+
+  Values lookup(const ValueIds& ids) {
+    Values values;
+    for (const ValueId id : ids)
+      values.push_back(id == absent ? Value() : values_[id] ? values_[id] : constant(id));
+    return values;
+  }
+
+  /// A constant is added at each use, so that it is always in scope.
+  Value constant(ValueId id) {
+    const StoredTensor& stored = model_.constants.at(id);
+    if (stored.weight->size_in_bytes() <= interned_bytes) return ir::constant(module_, stored.to_tensor());
+    return module_.emit(ir::Constant{stored.weight}, {}, stored.type,
+                        {stored.shape.begin(), stored.shape.end()});
+  }
+
+  Values resume(const SourceGraph& graph, std::size_t first, const ValueIds& outputs) {
+    std::set<ValueId> live;
+    needed_nodes(graph, first, outputs, live);
+    Part rest{.graph = &graph, .first_node = first, .outputs = outputs};
+    Values inputs;
+    for (const ValueId id : live) {
+      const Value value = values_[id];
+      if (!value) continue;  // A constant.
+      inputs.push_back(value);
+      rest.inputs.push_back(id);
+      TensorInfo& info = rest.input_infos.emplace_back();
+      if (value.opaque()) continue;
+      info.shape.emplace();
+      for (const ir::Dim size : value.shape()) info.shape->push_back({size.constant()});
+    }
+    ir::Node& node = module_.emit(ir::Resume{std::move(rest)}, std::move(inputs));
+    for (std::size_t i = 0; i < outputs.size(); ++i) module_.add_opaque(&node);
+    return node.outputs;
+  }
+
+  const SourceModel& model_;
+  const Part& part_;
+  bool has_examples_;
+  ir::Module& module_;
+  Values values_;
+  int64_t expanded_ = 0;
+};
+
+void add_parameters(const Part& part, std::span<const Tensor> examples, ir::Module& module) {
+  std::map<std::string, ir::Dim> named;
+  for (std::size_t i = 0; i < part.inputs.size(); ++i) {
+    const TensorInfo& info = part.input_infos[i];
+    const Tensor example = examples.empty() ? Tensor() : examples[i];
+    const auto declared = info.shape ? *info.shape : std::vector<Dimension>(example.shape().size());
+    ir::Shape sizes;
+    for (const auto& [fixed, name] : declared) {
+      if (fixed) {
+        sizes.emplace_back(*fixed);
+        continue;
+      }
+      const auto size = example ? std::optional(example.shape()[sizes.size()]) : std::nullopt;
+      const std::string shown = named.contains(name) ? "" : escape(name);
+      sizes.push_back(module.symbols().add_entry(shown, {0, max_size}, size));
+      named.emplace(name, sizes.back());
+    }
+    module.add_parameter(example ? example.type() : info.dtype.value(), sizes, example);
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+      const std::string& name = declared[axis].name;
+      if (!declared[axis].size && !name.empty() && name != "?")
+        module.assume(equal(sizes[axis], named[name]));
+    }
+  }
+}
+
+}  // namespace
+
+void expand(const SourceModel& model, const Part& part, std::span<const Tensor> examples,
+            ir::Module& module) {
+  add_parameters(part, examples, module);
+  for (int attempt = 0; attempt == 0 || (module.has_learnt() && attempt <= max_restarts); ++attempt) {
+    module.start();
+    Values outputs = Expander(model, part, !examples.empty() || part.inputs.empty(), module).run();
+    module.graph().outputs = std::move(outputs);
+  }
+}
+
+}  // namespace supple::onnx

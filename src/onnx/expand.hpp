@@ -1,0 +1,19 @@
+#pragma once
+
+#include "onnx/source.hpp"
+
+namespace supple::onnx {
+
+/// A part of a source graph that is lowered as one: the whole model, or what an `ir::Resume` left for later.
+struct Part {
+  const SourceGraph* graph = nullptr;
+  std::size_t first_node = 0;
+  ValueIds inputs;
+  std::vector<TensorInfo> input_infos;  ///< What holds in every call.
+  ValueIds outputs;
+};
+
+/// Builds the module's graph from `part`. With no `examples`, each input must have a declared type and rank.
+void expand(const SourceModel& model, const Part& part, std::span<const Tensor> examples, ir::Module& module);
+
+}  // namespace supple::onnx

@@ -1,0 +1,330 @@
+#include <algorithm>
+#include <set>
+
+#include "base/error.hpp"
+#include "onnx/functions.hpp"
+#include "onnx/order.hpp"
+#include "onnx/source.hpp"
+
+namespace supple::onnx {
+namespace {
+
+using AttributeList = std::vector<std::pair<std::string_view, const AttributeProto*>>;
+
+/// What names mean in one graph, or in one call of a function.
+struct Scope {
+  const Scope* outer = nullptr;
+  const Opsets* opsets = nullptr;
+  const AttributeList* arguments = nullptr;  // Of the function that this lies in.
+  int depth = 0;
+  std::unordered_map<std::string_view, ValueId> values;
+
+  ValueId find(std::string_view name) const {
+    for (const Scope* scope = this; scope != nullptr; scope = scope->outer) {
+      if (const auto found = scope->values.find(name); found != scope->values.end()) return found->second;
+    }
+    fail<ModelError>("the value {} is undefined", quote(name));
+  }
+};
+
+std::string operator_name(const NodeProto& node) {
+  return node.domain.empty() ? escape(node.op_type) : escape(node.domain) + "::" + escape(node.op_type);
+}
+
+/// A node with no name goes by that of its first output.
+std::string label_of(const NodeProto& node) {
+  return operator_name(node) + " " +
+         quote(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
+}
+
+/// A node's attributes, with references to those of the enclosing function followed.
+AttributeList attributes_of(const NodeProto& node, const Scope& scope) {
+  AttributeList list;
+  for (const AttributeProto& attribute : node.attributes) {
+    if (attribute.reference.empty()) {
+      list.emplace_back(attribute.name, &attribute);
+    } else if (scope.arguments != nullptr) {
+      const auto given =
+          std::ranges::find(*scope.arguments, attribute.reference, &AttributeList::value_type::first);
+      if (given != scope.arguments->end()) list.emplace_back(attribute.name, given->second);
+    }
+  }
+  return list;
+}
+
+class Importer {
+ public:
+  Importer(const ModelProto& proto, TensorReader& tensors, const ops::Registry& operators)
+      : proto_(proto), tensors_(tensors), operators_(operators), functions_(proto) {}
+
+  SourceModel run() {
+    import_graph(proto_.graph, Scope{.opsets = &proto_.opsets, .depth = -1});
+    for (const ValueInfoProto& input : proto_.graph.inputs) {
+      model_.inputs.push_back(describe(input, "input"));
+      if (input.type == 0 && input.other_kind == nullptr)
+        fail<ModelError>("input {} has no type", quote(input.name));
+    }
+    for (const ValueInfoProto& output : proto_.graph.outputs)
+      model_.outputs.push_back(describe(output, "output"));
+    for (const auto& [key, value] : proto_.metadata) model_.metadata.emplace(key, value);
+    if (!gaps_.empty()) {
+      std::string list;
+      for (const std::string& gap : gaps_) list += "\n  " + gap;
+      fail<UnsupportedError>("the model needs what Supple lacks:{}", list);
+    }
+    for (const ValueId input : model_.graphs[0].inputs) used_[input] = true;
+    std::erase_if(model_.constants, [&](const auto& entry) { return !used_[entry.first]; });
+    return std::move(model_);
+  }
+
+ private:
+  /// Does `work`, and if that needs something unsupported, notes it and goes on.
+  template <class Work, class Where>
+  void noting_gaps(const Work& work, const Where& where) {
+    try {
+      work();
+    } catch (const UnsupportedError& error) {
+      gaps_.insert(fmt::format("{}: {}", where(), error.what()));
+    }
+  }
+
+  TensorInfo describe(const ValueInfoProto& proto, const char* role) {
+    TensorInfo info{std::string(proto.name)};
+    noting_gaps(
+        [&] {
+          if (proto.other_kind != nullptr) fail<UnsupportedError>("{} values", proto.other_kind);
+          if (proto.type != 0) info.dtype = ops::data_type_from_onnx(proto.type);
+        },
+        [&] { return fmt::format("{} {}", role, quote(proto.name)); });
+    if (!proto.shape) return info;
+    info.shape.emplace();
+    for (const auto& [size, name] : *proto.shape) {
+      if (size > max_size) fail<ModelError>("{} {} has an axis of size {}", role, quote(proto.name), size);
+      info.shape->push_back({size >= 0 ? std::optional(size) : std::nullopt, std::string(name)});
+    }
+    return info;
+  }
+
+  ValueId define(Scope& scope, std::string_view name) {
+    if (name.empty()) return absent;
+    bind(scope, name, model_.value_count);
+    used_.push_back(false);
+    return model_.value_count++;
+  }
+
+  static void bind(Scope& scope, std::string_view name, ValueId id) {
+    if (!scope.values.emplace(name, id).second)
+      fail<ModelError>("the value {} is defined twice", quote(name));
+  }
+
+  ValueId use(const Scope& scope, std::string_view name) {
+    const ValueId id = name.empty() ? absent : scope.find(name);
+    if (id != absent) used_[id] = true;
+    return id;
+  }
+
+  SourceGraph& import_graph(const GraphProto& proto, const Scope& outer) {
+    Scope scope{&outer, outer.opsets, outer.arguments, outer.depth + 1};
+    SourceGraph& graph = model_.graphs.emplace_back();
+    if (proto.has_sparse_initializers) {
+      throw UnsupportedError("the model needs what Supple lacks: sparse initializers");
+    }
+    for (const ValueInfoProto& input : proto.inputs) {
+      require<ModelError>(!input.name.empty(), "an input has no name");
+      graph.inputs.push_back(define(scope, input.name));
+    }
+    for (const TensorProto& initializer : proto.initializers) {
+      const auto input = scope.values.find(initializer.name);
+      const ValueId id = input != scope.values.end() ? input->second : define(scope, initializer.name);
+      if (id == absent) continue;
+      noting_gaps([&] { model_.constants[id] = tensors_.read(initializer); }, [] { return "initializers"; });
+    }
+    import_nodes(proto.nodes, scope, graph);
+    for (const ValueInfoProto& output : proto.outputs) {
+      graph.outputs.push_back(use(scope, output.name));
+      require<ModelError>(graph.outputs.back() != absent, "an output of a graph is missing");
+      const auto* known = std::ranges::find(
+          data_types, output.type, [](const TypeInfo& info) { return static_cast<int64_t>(info.type); });
+      graph.output_types.push_back(known != std::end(data_types) ? known->type : DataType::float32);
+    }
+    graph.input_count = static_cast<int>(graph.inputs.size());
+    return graph;
+  }
+
+  void import_nodes(const std::vector<NodeProto>& nodes, Scope& scope, SourceGraph& graph) {
+    require<ModelError>(scope.depth <= max_depth, "graphs and functions are nested more than {} deep",
+                        max_depth);
+    for (const NodeProto* node : sort_nodes(nodes)) {
+      require<ModelError>(++model_.node_count <= max_nodes, "the model has more than {} nodes", max_nodes);
+      try {
+        if (const FunctionProto* function = functions_.find(*node)) {
+          inline_call(*node, *function, scope, graph);
+        } else {
+          import_node(*node, scope, graph);
+        }
+      } catch (const ModelError&) {
+        rethrow_within(label_of(*node));
+      }
+    }
+  }
+
+  void inline_call(const NodeProto& call, const FunctionProto& function, Scope& scope, SourceGraph& graph) {
+    require<ModelError>(
+        call.inputs.size() <= function.inputs.size() && call.outputs.size() <= function.outputs.size(),
+        "the function has only {} inputs and {} outputs", function.inputs.size(), function.outputs.size());
+    AttributeList arguments = attributes_of(call, scope);
+    for (const AttributeProto& fallback : function.defaults) arguments.emplace_back(fallback.name, &fallback);
+    Opsets opsets = function.opsets;
+    opsets.insert(opsets.end(), scope.opsets->begin(), scope.opsets->end());
+    Scope inner{nullptr, &opsets, &arguments, scope.depth + 1};
+    for (std::size_t i = 0; i < function.inputs.size(); ++i) {
+      bind(inner, function.inputs[i], i < call.inputs.size() ? use(scope, call.inputs[i]) : absent);
+    }
+    import_nodes(function.nodes, inner, graph);
+    for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+      if (!call.outputs[i].empty()) bind(scope, call.outputs[i], use(inner, function.outputs[i]));
+    }
+  }
+
+  void import_node(const NodeProto& proto, Scope& scope, SourceGraph& graph) {
+    const auto opset = std::ranges::find(*scope.opsets, proto.domain, &Opsets::value_type::first);
+    if (opset == scope.opsets->end()) fail<ModelError>("the model imports no opset for its domain");
+    SourceNode node;
+    for (const std::string_view name : proto.inputs) node.inputs.push_back(use(scope, name));
+    std::vector<bool> named;
+    for (const std::string_view name : proto.outputs) named.push_back(!name.empty());
+
+    std::optional<StoredTensor> constant;
+    noting_gaps(
+        [&] {
+          if (proto.domain.empty() &&
+              (opset->second < ops::oldest_opset || opset->second > ops::newest_opset)) {
+            gaps_.insert(fmt::format("opset {}: only {} to {} load", opset->second, ops::oldest_opset,
+                                     ops::newest_opset));
+          } else if (proto.domain.empty() && proto.op_type == "Constant") {
+            constant = read_constant(proto, scope);
+          } else {
+            ops::Attributes attributes(static_cast<int>(opset->second), static_cast<int>(node.inputs.size()),
+                                       named);
+            parse_operator(proto, scope, attributes, node);
+          }
+        },
+        [&] { return fmt::format("{} (opset {})", operator_name(proto), opset->second); });
+
+    for (const std::string_view name : proto.outputs) node.outputs.push_back(define(scope, name));
+    if (constant) {
+      model_.constants[node.outputs[0]] = *std::move(constant);
+    } else {
+      node.label = label_of(proto);
+      graph.nodes.push_back(std::move(node));
+    }
+  }
+
+  void parse_operator(const NodeProto& proto, const Scope& scope, ops::Attributes& attributes,
+                      SourceNode& node) {
+    const ops::Operator* op = operators_.find(operator_name(proto));
+    require<UnsupportedError>(op != nullptr && attributes.opset() >= op->signature.since, "no such operator");
+    const ValueId first_local = model_.value_count;
+    for (const auto& [name, attribute] : attributes_of(proto, scope)) {
+      ops::Attributes::Value value = convert(name, *attribute, scope);
+      if (const auto* body = std::get_if<const ops::Body*>(&value)) {
+        add_captures(static_cast<const SourceGraph&>(**body), first_local, node.captures);
+      }
+      attributes.add(std::string(name), std::move(value));
+    }
+    check_signature(op->signature, node.inputs, attributes.output_count());
+    node.expand = op->parse(attributes);
+    std::string unread;
+    for (const std::string& name : attributes.unread()) unread += (unread.empty() ? "" : ", ") + quote(name);
+    require<UnsupportedError>(unread.empty(), "attribute {}", unread);
+  }
+
+  static void add_captures(const SourceGraph& graph, ValueId first_local, ValueIds& captures) {
+    const auto add = [&](const ValueIds& ids) {
+      std::ranges::copy_if(ids, std::back_inserter(captures),
+                           [&](ValueId id) { return id != absent && id < first_local; });
+    };
+    for (const SourceNode& node : graph.nodes) {
+      add(node.inputs);
+      add(node.captures);
+    }
+    add(graph.outputs);
+    std::ranges::sort(captures);
+    captures.erase(std::unique(captures.begin(), captures.end()), captures.end());
+  }
+
+  static void check_signature(const ops::Signature& signature, const ValueIds& inputs, int outputs) {
+    const int64_t count = std::ssize(inputs);
+    const bool variadic = signature.optional == ops::Signature::many;
+    require<ModelError>(count >= signature.inputs, "it has {} inputs, and needs {}", count, signature.inputs);
+    require<ModelError>(count - signature.inputs <= signature.optional, "it has {} inputs, which is too many",
+                        count);
+    require<ModelError>(0 < outputs && outputs <= signature.outputs, "it cannot have {} outputs", outputs);
+    const int64_t required = variadic && signature.inputs > 0 ? count : signature.inputs;
+    for (int64_t i = 0; i < required; ++i) require<ModelError>(inputs[i] != absent, "input {} is missing", i);
+  }
+
+  ops::Attributes::Value convert(std::string_view name, const AttributeProto& proto, const Scope& scope) {
+    const auto last = [](const auto& values) {
+      return values.empty() ? std::decay_t<decltype(values[0])>() : values.back();
+    };
+    switch (proto.kind) {
+      case AttributeProto::real: return last(proto.real_values);
+      case AttributeProto::integer: return last(proto.integer_values);
+      case AttributeProto::text: return std::string(last(proto.text_values));
+      case AttributeProto::reals: return proto.real_values;
+      case AttributeProto::integers: return proto.integer_values;
+      case AttributeProto::texts:
+        return std::vector<std::string>(proto.text_values.begin(), proto.text_values.end());
+      case AttributeProto::tensor:
+        if (proto.tensor_value) return tensors_.read(*proto.tensor_value).to_tensor();
+        break;
+      case AttributeProto::graph:
+        if (proto.graph_value) return &import_graph(*proto.graph_value, scope);
+        break;
+      case AttributeProto::undefined: break;
+      default: fail<UnsupportedError>("attribute {} of kind {}", quote(name), proto.kind);
+    }
+    fail<ModelError>("attribute {} has no value", quote(name));
+  }
+
+  StoredTensor read_constant(const NodeProto& node, const Scope& scope) {
+    const AttributeList attributes = attributes_of(node, scope);
+    require<ModelError>(attributes.size() == 1 && node.outputs.size() == 1,
+                        "it needs one attribute and one output");
+    const auto [name, value] = attributes[0];
+    if (name == "value" && value->tensor_value) return tensors_.read(*value->tensor_value);
+    const bool is_float = name == "value_float" || name == "value_floats";
+    if (!is_float && name != "value_int" && name != "value_ints")
+      fail<UnsupportedError>("attribute {}", quote(name));
+    TensorProto tensor{.type = static_cast<int64_t>(is_float ? DataType::float32 : DataType::int64),
+                       .floats = value->real_values,
+                       .integers = value->integer_values};
+    if (name.ends_with('s')) {
+      tensor.shape = {is_float ? std::ssize(tensor.floats) : std::ssize(tensor.integers)};
+    } else {  // A zero may be left out of the file.
+      tensor.floats.resize(1);
+      tensor.integers.resize(1);
+    }
+    return tensors_.read(tensor);
+  }
+
+  const ModelProto& proto_;
+  TensorReader& tensors_;
+  const ops::Registry& operators_;
+  Functions functions_;
+  SourceModel model_;
+  std::vector<bool> used_;
+  std::set<std::string> gaps_;
+};
+
+}  // namespace
+
+SourceModel import_model(const std::shared_ptr<const MappedFile>& file, TensorReader& tensors,
+                         const ops::Registry& operators) {
+  const ModelProto proto = parse_model(file->bytes());
+  file->release(file->bytes());  // Parsing touched pages all through the weights.
+  return Importer(proto, tensors, operators).run();
+}
+
+}  // namespace supple::onnx

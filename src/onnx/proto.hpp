@@ -1,0 +1,101 @@
+#pragma once
+
+// The messages of onnx.proto that Supple reads. Their strings and bytes point into the file.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace supple::onnx {
+
+using std::int64_t;
+
+/// Graphs and functions nest no deeper.
+inline constexpr int max_depth = 64;
+
+using Pairs = std::vector<std::pair<std::string_view, std::string_view>>;
+using Opsets = std::vector<std::pair<std::string_view, int64_t>>;
+
+struct TensorProto {
+  std::string_view name;
+  int64_t type = 0;
+  std::vector<int64_t> shape;
+  std::optional<std::string_view> raw_data;  ///< Also floats that are packed in one piece.
+  std::vector<float> floats;
+  std::vector<double> doubles;
+  std::vector<int64_t> integers;
+  bool is_external = false;
+  Pairs external_data;
+};
+
+struct GraphProto;
+
+struct AttributeProto {
+  enum Kind { undefined, real, integer, text, tensor, graph, reals, integers, texts };
+  std::string_view name;
+  std::string_view reference;  ///< In a function: the caller's attribute that this stands for.
+  int64_t kind = undefined;
+  std::vector<float> real_values;
+  std::vector<int64_t> integer_values;
+  std::vector<std::string_view> text_values;
+  std::unique_ptr<TensorProto> tensor_value;
+  std::unique_ptr<GraphProto> graph_value;
+};
+
+struct NodeProto {
+  std::string_view name;
+  std::string_view domain;
+  std::string_view op_type;
+  std::string_view overload;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeProto> attributes;
+};
+
+struct ValueInfoProto {
+  struct Dimension {
+    int64_t size = -1;
+    std::string_view name;
+  };
+  std::string_view name;
+  const char* other_kind = nullptr;  ///< "sequence" and so on, if it is no tensor.
+  int64_t type = 0;
+  std::optional<std::vector<Dimension>> shape;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::vector<TensorProto> initializers;
+  std::vector<ValueInfoProto> inputs;
+  std::vector<ValueInfoProto> outputs;
+  bool has_sparse_initializers = false;
+};
+
+struct FunctionProto {
+  std::string_view name;
+  std::string_view domain;
+  std::string_view overload;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeProto> defaults;
+  std::vector<NodeProto> nodes;
+  Opsets opsets;
+};
+
+struct ModelProto {
+  Opsets opsets;
+  GraphProto graph;
+  std::vector<FunctionProto> functions;
+  Pairs metadata;
+};
+
+inline bool is_lfs_pointer(std::string_view file) { return file.starts_with("version https://git-lfs"); }
+
+/// These throw `ModelError`, which says what the bytes are instead where that can be told.
+ModelProto parse_model(std::span<const std::byte> bytes);
+TensorProto parse_tensor(std::span<const std::byte> bytes);
+
+}  // namespace supple::onnx

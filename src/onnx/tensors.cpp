@@ -1,0 +1,104 @@
+#include "onnx/tensors.hpp"
+
+#include <bit>
+#include <charconv>
+#include <cstring>
+
+#include "base/error.hpp"
+#include "ops/attributes.hpp"
+
+namespace supple::onnx {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "ONNX's raw data is read in place");
+
+int64_t parse_size(std::string_view key, std::string_view text) {
+  int64_t value = -1;
+  const auto result = std::from_chars(text.begin(), text.end(), value);
+  if (result.ptr != text.end() || value < 0) fail<ModelError>("its external {} is {}", key, quote(text));
+  return value;
+}
+
+/// Copies the low `width` bytes of each value, which is how ONNX stores narrow types in wide fields.
+template <class T>
+ConstMemory narrow_copy(const std::vector<T>& values, int64_t count, int width, const Allocator& allocator) {
+  require<ModelError>(std::ssize(values) == count, "it has {} values, but its shape needs {}", values.size(),
+                      count);
+  const Memory memory = allocator.allocate(count * width);
+  for (int64_t i = 0; i < count; ++i) std::memcpy(memory.get() + i * width, &values[i], width);
+  return memory;
+}
+
+}  // namespace
+
+std::shared_ptr<const MappedFile> open_file(const std::filesystem::path& path) {
+  try {
+    return std::make_shared<const MappedFile>(path);
+  } catch (const std::system_error& error) {
+    fail<ModelError>("cannot open {}: {}", quote(path.string()), error.code().message());
+  }
+}
+
+Tensor StoredTensor::to_tensor() const {
+  const ConstMemory bytes = weight->bytes();
+  return {type, shape, const_cast<std::byte*>(bytes.get()), bytes};
+}
+
+StoredTensor TensorReader::read(const TensorProto& proto) try {
+  const DataType type = ops::data_type_from_onnx(proto.type);
+  const int64_t count = element_count(proto.shape, type);
+  if (count < 0) fail<ModelError>("its shape {} is impossible", to_string(proto.shape));
+  const int width = size_of(type);
+  const int64_t bytes = count * width;
+  if (proto.is_external) return {type, proto.shape, read_external(proto.external_data, bytes)};
+  if (proto.raw_data) {
+    require<ModelError>(std::ssize(*proto.raw_data) == bytes,
+                        "it has {} bytes, but its type and shape need {}", proto.raw_data->size(), bytes);
+    return {type, proto.shape,
+            std::make_shared<Weight>(file_, as_bytes(std::span(*proto.raw_data)), allocator_)};
+  }
+  ConstMemory memory = type == DataType::float32   ? narrow_copy(proto.floats, count, width, allocator_)
+                       : type == DataType::float64 ? narrow_copy(proto.doubles, count, width, allocator_)
+                                                   : narrow_copy(proto.integers, count, width, allocator_);
+  return {type, proto.shape, std::make_shared<Weight>(std::move(memory), bytes, allocator_)};
+} catch (const ModelError&) {
+  rethrow_within(fmt::format("tensor {}", quote(proto.name)));
+}
+
+std::shared_ptr<Weight> TensorReader::read_external(const Pairs& entries, int64_t bytes) {
+  std::string_view location;
+  int64_t offset = 0;
+  for (const auto& [key, value] : entries) {
+    if (key == "location") location = value;
+    if (key == "offset") offset = parse_size(key, value);
+    if (key == "length") {
+      require<ModelError>(parse_size(key, value) == bytes,
+                          "its external data has {} bytes, but its type and shape need {}", value, bytes);
+    }
+  }
+  // Only the name is checked: a link inside the folder may lead anywhere, as those of a download cache do.
+  const std::filesystem::path relative = std::filesystem::path(location).lexically_normal();
+  if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
+      location.find('\0') != std::string_view::npos) {
+    fail<ModelError>("its external data {} is not inside the model's folder", quote(location));
+  }
+  if (!folder_)
+    fail<ModelError>("its data is in the external file {}: load the model by its path", quote(location));
+
+  std::shared_ptr<const MappedFile>& file = external_[relative];
+  try {
+    if (!file) file = open_file(*folder_ / relative);
+  } catch (const ModelError&) {
+    rethrow_within("its external data file is missing");
+  }
+  const int64_t size = std::ssize(file->bytes());
+  if (offset > size || bytes > size - offset) {
+    const std::string_view start(reinterpret_cast<const char*>(file->bytes().data()), file->bytes().size());
+    fail<ModelError>("its {} bytes at offset {} lie past the end of {}, which has {} and {}", bytes, offset,
+                     quote(location), size,
+                     is_lfs_pointer(start) ? "is a Git LFS pointer" : "may be truncated");
+  }
+  return std::make_shared<Weight>(file, file->bytes().subspan(offset, bytes), allocator_);
+}
+
+}  // namespace supple::onnx

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include <supple/tensor.hpp>
+
+#include "base/mapped_file.hpp"
+#include "base/weight.hpp"
+#include "onnx/proto.hpp"
+
+namespace supple::onnx {
+
+struct StoredTensor {
+  DataType type{};
+  Tensor::Shape shape;
+  std::shared_ptr<Weight> weight;
+
+  Tensor to_tensor() const;
+};
+
+/// Finds the elements of a file's tensors, in that file or in external ones, without copying them.
+class TensorReader {
+ public:
+  /// External data lies in `folder`; a file that came as bytes has none.
+  TensorReader(std::shared_ptr<const MappedFile> file, std::optional<std::filesystem::path> folder,
+               const Allocator& allocator)
+      : file_(std::move(file)), folder_(std::move(folder)), allocator_(allocator) {}
+
+  StoredTensor read(const TensorProto& proto);
+
+ private:
+  std::shared_ptr<Weight> read_external(const Pairs& entries, int64_t bytes);
+
+  std::shared_ptr<const MappedFile> file_;
+  std::optional<std::filesystem::path> folder_;
+  Allocator allocator_;
+  std::map<std::filesystem::path, std::shared_ptr<const MappedFile>> external_;
+};
+
+/// Maps a file, or throws `ModelError` with the cause.
+std::shared_ptr<const MappedFile> open_file(const std::filesystem::path& path);
+
+}  // namespace supple::onnx
