@@ -40,6 +40,8 @@ class Stream {
   /// Bracket each run. `end` waits for the queued work, and throws what went wrong in it.
   virtual void begin() = 0;
   virtual void end() = 0;
+  /// Waits for the queued work, on a device that queues any.
+  virtual void synchronize() {}
 
   /// Offers the device a whole plan. If it returns false, the executor launches the kernels one by one.
   virtual bool replay(std::span<const BoundKernel> /*kernels*/, std::unique_ptr<Recording>& /*recording*/) {
@@ -67,7 +69,7 @@ class Device {
   /// Whether kernels work on host memory, so that inputs and outputs need no transfer.
   virtual bool shares_host_memory() const = 0;
 
-  /// Aligned device memory. Throws `RunError` if there is too little.
+  /// Aligned device memory, freed in stream order. Throws `RunError` if there is too little.
   virtual Memory allocate(int64_t bytes) = 0;
 
   /// A constant's bytes as they are, where kernels can read them.

@@ -1,0 +1,206 @@
+// Products, convolutions, pooling and attention.
+
+#include <algorithm>
+
+#include "lower/emitter.hpp"
+
+namespace supple::lower {
+namespace {
+
+using ir::Value;
+
+Shape without_last(Shape sizes, std::size_t count = 1) {
+  sizes.resize(sizes.size() - count);
+  return sizes;
+}
+
+Shape with(Shape sizes, std::initializer_list<Dim> more) {
+  sizes.insert(sizes.end(), more);
+  return sizes;
+}
+
+void set_windows(DraftLaunch& launch, math::Array<math::Window>& field,
+                 const std::vector<ir::Window>& windows, Value result) {
+  for (int axis = 2; math::Window & window : launch.resize(field, windows.size())) {
+    const auto& [size, stride, dilation, pad_before, pad_after] = windows[axis - 2];
+    launch.set(window.input, result.input(0).size(axis));
+    launch.set(window.output, result.size(axis++));
+    launch.set(window.size, size);
+    launch.set(window.stride, stride);
+    launch.set(window.dilation, dilation);
+    launch.set(window.pad_before, pad_before);
+    launch.set(window.pad_after, pad_after);
+  }
+}
+
+}  // namespace
+
+bool Emitter::is_packable(const Layout& layout) const {
+  return draft_.buffers[layout.buffer].weight && layout.type == DataType::float32 &&
+         layout.offset.is_constant() && constants(layout.sizes) && constants(layout.strides) &&
+         product(layout.sizes) != 0;
+}
+
+std::vector<Layout> Emitter::packable_parts(Value b) {
+  const auto* concat = b.as<ir::Concat>();
+  const bool is_joined = concat != nullptr && b.rank() == 2 && concat->axis == 1;
+  std::vector<Layout> parts;
+  for (const Value part : is_joined ? b.producer()->inputs : ir::Values{b}) {
+    const std::optional<Layout>& known = layouts_[part.id()];
+    if (!known || !is_packable(*known)) return {};
+    const auto matrix = product(without_last(known->sizes, 2)) == 1
+                            ? reshaped(*known, {part.size(-2), part.size(-1)})
+                            : std::nullopt;
+    if (!matrix) return {};
+    parts.push_back(*matrix);
+  }
+  return parts;
+}
+
+void Emitter::set_constant(DraftLaunch& launch, math::ConstantView& field, const Layout& layout) {
+  field.weight = draft_.buffers[layout.buffer].weight.get();
+  launch.set(field.offset, layout.offset);
+  launch.set(field.sizes, layout.sizes);
+  launch.set(field.strides, layout.strides);
+  launch.packed.push_back(layout.buffer);
+}
+
+Layout Emitter::with_adjacent_rows(Value value) {
+  Layout rows = layout(value);
+  if (rows.sizes.back() != 1 && rows.strides.back() != 1) rows = clone(rows, row_major(rows.rank()));
+  rows.strides.back() = 1;
+  return rows;
+}
+
+std::vector<Layout> Emitter::epilogue_inputs(Value result, const Shape& shape) {
+  std::vector<Layout> inputs;
+  for (const Value input : std::span(result.producer()->inputs).subspan(ir::first_epilogue_input)) {
+    inputs.push_back(expanded(layout(input), shape));
+  }
+  return inputs;
+}
+
+void Emitter::set_epilogue(DraftLaunch& launch, math::Epilogue& field, const ir::Tape& tape,
+                           const std::vector<Layout>& inputs) {
+  if (tape.empty()) return;
+  std::vector<DataType> types{DataType::float32};
+  for (std::size_t i = 0; math::Operand & operand : launch.resize(field.operands, inputs.size())) {
+    launch.read(operand, inputs[i], inputs[i].strides);
+    types.push_back(inputs[i++].type);
+  }
+  set_tape(launch, field.tape, tape, types);
+}
+
+Layout Emitter::lower(const ir::MatMul& op, Value result) {
+  const Dim depth = result.input(0).size(-1);
+  const Dim columns = result.size(-1);
+  const Shape outer = without_last(result.shape());
+  const Layout a = expanded(with_adjacent_rows(result.input(0)), with(outer, {depth}));
+  const std::vector<Layout> weights = packable_parts(result.input(1));
+  std::optional<Layout> b;
+  if (weights.empty()) b = expanded(layout(result.input(1)), with(without_last(outer), {depth, columns}));
+  const auto bias = result.input(2) ? std::optional(dense(result.input(2))) : std::nullopt;
+  std::vector<Layout> extras = epilogue_inputs(result, result.shape());
+
+  // Rows are the innermost of the outer axes, and take in each batch axis along which b does not move.
+  Walk walk{outer,
+            {without_last(a.strides), b ? with(without_last(b->strides, 2), {0}) : Shape(outer.size())}};
+  for (const Layout& extra : extras) walk.strides.push_back(without_last(extra.strides));
+  walk = coalesced(walk);
+  if (walk.strides[1].back() != 0) {
+    walk.sizes.emplace_back(1);
+    for (Shape& strides : walk.strides) strides.emplace_back(0);
+  }
+  for (std::size_t i = 0; i < extras.size(); ++i)
+    extras[i].strides = with(walk.strides[i + 2], {extras[i].strides.back()});
+
+  Layout output = allocate(result.type(), result.shape(), row_major(result.rank()));
+  auto [launch, kernel] = start<math::MatMul>(output);
+  kernel.type = result.type();
+  launch.set(kernel.batch, without_last(walk.sizes));
+  launch.set(kernel.rows, walk.sizes.back());
+  launch.set(kernel.columns, columns);
+  launch.set(kernel.depth, depth);
+  launch.read(kernel.a, a, with(walk.strides[0], {1}));
+  if (b)
+    launch.read(kernel.b, *b, with(without_last(walk.strides[1]), {b->strides.end()[-2], b->strides.back()}));
+  for (std::size_t i = 0; math::ConstantView & part : launch.resize(kernel.weights, weights.size())) {
+    set_constant(launch, part, weights[i++]);
+  }
+  if (bias) launch.read(kernel.bias, *bias);
+  set_epilogue(launch, kernel.epilogue, op.epilogue, extras);
+  launch.write(kernel.output, output);
+  return output;
+}
+
+Layout Emitter::lower(const ir::Conv& op, Value result) {
+  const Axes order = channels_last(result.rank());
+  const Layout input = dense(layout(result.input(0)), order);
+  const Layout filter = layout(result.input(1));
+  const auto bias = result.input(2) ? std::optional(dense(result.input(2))) : std::nullopt;
+  std::vector<Layout> extras = epilogue_inputs(result, result.shape());
+  const Shape flat{product(without_last(permuted(result.shape(), order))), result.size(1)};
+  for (Layout& extra : extras) {
+    const auto view = reshaped(transposed(extra, order), flat);
+    extra = view ? *view : reshaped(transposed(clone(extra, order), order), flat).value();
+  }
+
+  Layout output = allocate(result.type(), result.shape(), order);
+  auto [launch, kernel] = start<math::Conv>(output);
+  launch.set(kernel.batch, result.size(0));
+  kernel.groups = op.groups;
+  launch.set(kernel.input_channels, filter.sizes[1] * op.groups);
+  launch.set(kernel.output_channels, filter.sizes[0]);
+  set_windows(launch, kernel.windows, op.windows, result);
+  launch.read(kernel.input, input);
+  if (is_packable(filter)) {
+    set_constant(launch, kernel.weights, filter);
+  } else {
+    launch.read(kernel.filter, filter, filter.strides);
+  }
+  if (bias) launch.read(kernel.bias, *bias);
+  set_epilogue(launch, kernel.epilogue, op.epilogue, extras);
+  launch.write(kernel.output, output);
+  return output;
+}
+
+Layout Emitter::lower(const ir::Pool& op, Value result) {
+  const Axes order = channels_last(result.rank());
+  const Layout input = dense(layout(result.input(0)), order);
+  Layout output = allocate(result.type(), result.shape(), order);
+  auto [launch, kernel] = start<math::Pool>(output);
+  kernel.pooling = op.pooling;
+  launch.set(kernel.batch, result.size(0));
+  launch.set(kernel.channels, result.size(1));
+  set_windows(launch, kernel.windows, op.windows, result);
+  launch.read(kernel.input, input);
+  launch.write(kernel.output, output);
+  return output;
+}
+
+Layout Emitter::lower(const ir::Attention& op, Value result) {
+  const Layout query = with_adjacent_rows(result.input(0));
+  const Layout key = with_adjacent_rows(result.input(1));
+  const Layout value = with_adjacent_rows(result.input(2));
+  const std::vector<Layout> extras = epilogue_inputs(result, with(without_last(query.sizes), {key.sizes[2]}));
+
+  // With a position's heads side by side, joining them afterwards is a view.
+  Layout output = allocate(result.type(), result.shape(), {0, 2, 1, 3});
+  auto [launch, kernel] = start<math::Attention>(output);
+  kernel = {.scale = op.scale, .zero_nan = op.zero_nan};
+  launch.set(kernel.batch, query.sizes[0]);
+  launch.set(kernel.heads, query.sizes[1]);
+  launch.set(kernel.key_heads, key.sizes[1]);
+  launch.set(kernel.queries, query.sizes[2]);
+  launch.set(kernel.keys, key.sizes[2]);
+  launch.set(kernel.depth, query.sizes[3]);
+  launch.set(kernel.value_depth, value.sizes[3]);
+  launch.read(kernel.query, query, query.strides);
+  launch.read(kernel.key, key, key.strides);
+  launch.read(kernel.value, value, value.strides);
+  set_epilogue(launch, kernel.scores, op.scores, extras);
+  launch.write(kernel.output, output, output.strides);
+  return output;
+}
+
+}  // namespace supple::lower

@@ -1,0 +1,130 @@
+// Sources, views and copies.
+
+#include <algorithm>
+
+#include "lower/emitter.hpp"
+
+namespace supple::lower {
+
+using ir::Value;
+
+Layout Emitter::lower(const ir::Constant& op, Value result) {
+  const auto [entry, is_new] = weight_buffers_.emplace(op.weight.get(), draft_.buffers.size());
+  if (is_new) draft_.buffers.push_back({.bytes = op.weight->size_in_bytes(), .weight = op.weight});
+  return {entry->second, result.type(), result.shape(),
+          dense_strides(result.shape(), row_major(result.rank()))};
+}
+
+Layout Emitter::lower(const ir::Literal& op, Value result) {
+  Layout output = allocate(result.type(), result.shape(), row_major(result.rank()));
+  auto [launch, kernel] = start<math::Write>(output);
+  launch.set(kernel.values, op.elements);
+  launch.write(kernel.output, output);
+  return output;
+}
+
+Layout Emitter::lower(const ir::Iota& /*op*/, Value result) {
+  Layout output = allocate(result.type(), result.shape(), {0});
+  auto [launch, kernel] = start<math::Iota>(output);
+  launch.set(kernel.count, result.size(0));
+  launch.write(kernel.output, output);
+  return output;
+}
+
+Layout Emitter::lower(const ir::Reshape& /*op*/, Value result) {
+  const Layout source = layout(result.input(0));
+  if (auto view = reshaped(source, result.shape())) return *std::move(view);
+  return reshaped(clone(source, row_major(source.rank())), result.shape()).value();
+}
+
+Layout Emitter::lower(const ir::Expand& /*op*/, Value result) {
+  return expanded(layout(result.input(0)), result.shape());
+}
+
+Layout Emitter::lower(const ir::Transpose& op, Value result) {
+  return transposed(layout(result.input(0)), op.order);
+}
+
+Layout Emitter::lower(const ir::Slice& op, Value result) {
+  return sliced(layout(result.input(0)), op.axis, op.start, result.size(op.axis), op.step);
+}
+
+Layout Emitter::lower(const ir::Concat& /*op*/, Value result) {
+  const ir::Values& parts = result.producer()->inputs;
+  const auto lead = std::ranges::find(parts, ir::Depends::data, &Value::depends);
+  const Axes order = lead != parts.end() ? memory_order(layout(*lead)) : row_major(result.rank());
+  Layout output = allocate(result.type(), result.shape(), order);
+  copy_parts(result, 0, output);
+  return output;
+}
+
+void Emitter::append(const ir::Node& node) {
+  const Value result = node.outputs[0];
+  Layout whole = layout(node.inputs[0]);
+  whole.sizes = result.shape();
+  copy_parts(result, 1, whole);
+  define(result, whole);
+}
+
+void Emitter::copy_parts(Value result, std::size_t first, const Layout& target) {
+  const int axis = result.as<ir::Concat>()->axis;
+  Dim position = 0;
+  for (std::size_t i = 0; const Value part : result.producer()->inputs) {
+    if (i++ >= first) copy(layout(part), sliced(target, axis, position, part.size(axis)));
+    position = position + part.size(axis);
+  }
+}
+
+Layout Emitter::lower(const ir::Gather& op, Value result) {
+  const Layout data = layout(result.input(0));
+  Walk walk{result.shape(), {Shape(result.rank())}};
+  std::vector<std::pair<Layout, int>> indices;
+  for (int axis = 0; axis < data.rank(); ++axis) {
+    if (const int source = op.sources[axis]; source != ir::Gather::indexed) {
+      walk.strides[0][source] = walk.strides[0][source] + data.strides[axis];
+    } else {
+      const Value values = result.input(static_cast<int>(indices.size()) + 1);
+      walk.strides.push_back(
+          indices.emplace_back(expanded(layout(values), result.shape()), axis).first.strides);
+    }
+  }
+  walk = coalesced(walk);
+
+  Layout output = allocate(result.type(), result.shape(), row_major(result.rank()));
+  auto [launch, kernel] = start<math::Gather>(output);
+  kernel.width = size_of(result.type());
+  launch.set(kernel.sizes, walk.sizes);
+  launch.read(kernel.data, data, walk.strides[0]);
+  for (std::size_t i = 0; math::Gather::Index & index : launch.resize(kernel.indices, indices.size())) {
+    const auto& [values, axis] = indices[i++];
+    launch.read(index.values, values, walk.strides[i]);
+    index.type = values.type;
+    launch.set(index.extent, data.sizes[axis]);
+    launch.set(index.stride, data.strides[axis]);
+  }
+  launch.write(kernel.output, output);
+  return output;
+}
+
+void Emitter::copy(const Layout& source, const Layout& target) {
+  const Axes order = memory_order(target);
+  const Walk walk = coalesced(
+      {permuted(target.sizes, order), {permuted(source.strides, order), permuted(target.strides, order)}});
+  auto [launch, kernel] = start<math::Copy>(target);
+  kernel.width = size_of(target.type);
+  launch.set(kernel.sizes, walk.sizes);
+  launch.read(kernel.source, source, walk.strides[0]);
+  launch.write(kernel.target, target, walk.strides[1]);
+}
+
+Layout Emitter::clone(const Layout& source, const Axes& order) {
+  Layout target = allocate(source.type, source.sizes, order);
+  copy(source, target);
+  return target;
+}
+
+Layout Emitter::dense(const Layout& source, const Axes& order) {
+  return is_dense(source, order) ? source : clone(source, order);
+}
+
+}  // namespace supple::lower

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <map>
+
+#include "lower/draft.hpp"
+
+namespace supple::lower {
+
+/// Turns the nodes that compute into layouts and launches, at the end of the current region.
+class Emitter {
+ public:
+  Emitter(Draft& draft, int value_count) : draft_(draft), layouts_(value_count) {}
+
+  /// Where regions are added from now on.
+  void enter(const ir::Graph* graph, runtime::Block* block);
+  /// Opens one if need be.
+  DraftRegion& region();
+  /// Makes the next launch start a new region, as the host has to act first.
+  void close_region() { is_open_ = false; }
+
+  void emit(const ir::Node& node);
+  /// For a `Concat` whose first part already lies where the whole will.
+  void append(const ir::Node& node);
+
+  Layout layout(ir::Value value);
+  void define(ir::Value value, Layout layout) { layouts_[value.id()] = std::move(layout); }
+  /// A value that something else leaves in a slot, with room for `padded` if that is given.
+  void define_in_slot(ir::Value value, runtime::SlotId slot, const Shape* padded = nullptr);
+
+  /// A new dense buffer, which the current region is to write.
+  Layout allocate(DataType type, const Shape& sizes, const Axes& order);
+  /// A new buffer with the same elements.
+  Layout clone(const Layout& source, const Axes& order);
+
+  /// The model's nodes that new launches work for.
+  ir::Origins origins;
+
+ private:
+  template <class Parameters>
+  std::pair<DraftLaunch&, Parameters&> start(const Layout& output) {
+    DraftLaunch& launch = region().launches.emplace_back();
+    launch.origins = origins;
+    return {launch, launch.start<Parameters>(product(output.sizes))};
+  }
+
+  // emit_movement.cpp
+  Layout lower(const ir::Constant& op, ir::Value result);
+  Layout lower(const ir::Literal& op, ir::Value result);
+  Layout lower(const ir::Iota& op, ir::Value result);
+  Layout lower(const ir::Reshape& op, ir::Value result);
+  Layout lower(const ir::Expand& op, ir::Value result);
+  Layout lower(const ir::Transpose& op, ir::Value result);
+  Layout lower(const ir::Slice& op, ir::Value result);
+  Layout lower(const ir::Concat& op, ir::Value result);
+  Layout lower(const ir::Gather& op, ir::Value result);
+  void copy(const Layout& source, const Layout& target);
+  /// Copies the parts of a `Concat` from number `first` on.
+  void copy_parts(ir::Value result, std::size_t first, const Layout& target);
+  /// The layout itself if it is dense in this order, and otherwise a copy that is.
+  Layout dense(const Layout& source, const Axes& order);
+  Layout dense(ir::Value value) { return dense(layout(value), row_major(value.rank())); }
+
+  // emit_arithmetic.cpp
+  Layout lower(const ir::Map& op, ir::Value result);
+  Layout lower(const ir::Reduce& op, ir::Value result);
+  Layout lower(const ir::Accumulate& op, ir::Value result);
+  Layout lower(const ir::Softmax& op, ir::Value result);
+  Layout lower(const ir::Normalize& op, ir::Value result);
+  /// `x` made dense with `axes` side by side, the order that it then has, and its three sizes.
+  std::tuple<Layout, Axes, Shape> as_lines(ir::Value x, const Axes& axes);
+  static void set_tape(DraftLaunch& launch, math::Tape& field, const ir::Tape& tape,
+                       const std::vector<DataType>& inputs);
+
+  // emit_heavy.cpp
+  Layout lower(const ir::MatMul& op, ir::Value result);
+  Layout lower(const ir::Conv& op, ir::Value result);
+  Layout lower(const ir::Pool& op, ir::Value result);
+  Layout lower(const ir::Attention& op, ir::Value result);
+  bool is_packable(const Layout& layout) const;
+  /// The constant matrices that lie side by side in `b`; none if it is not made of such.
+  std::vector<Layout> packable_parts(ir::Value b);
+  void set_constant(DraftLaunch& launch, math::ConstantView& field, const Layout& layout);
+  /// The layout itself if its last stride is 1, and otherwise a copy.
+  Layout with_adjacent_rows(ir::Value value);
+  std::vector<Layout> epilogue_inputs(ir::Value result, const Shape& shape);
+  static void set_epilogue(DraftLaunch& launch, math::Epilogue& field, const ir::Tape& tape,
+                           const std::vector<Layout>& inputs);
+
+  Draft& draft_;
+  std::vector<std::optional<Layout>> layouts_;
+  std::map<const Weight*, int> weight_buffers_;
+  const ir::Graph* graph_ = nullptr;
+  runtime::Block* block_ = nullptr;
+  bool is_open_ = false;
+};
+
+}  // namespace supple::lower

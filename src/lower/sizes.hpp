@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+
+#include "ir/dim.hpp"
+#include "runtime/size_program.hpp"
+
+namespace supple::lower {
+
+/// Turns symbolic sizes into the instructions of a size program, each distinct part once.
+class SizeCompiler {
+ public:
+  using Register = runtime::Register;
+
+  /// Marks in `used` each symbol that the program loads.
+  SizeCompiler(runtime::SizeProgram& program, std::vector<bool>& used) : program_(program), used_(used) {}
+
+  Register compile(ir::Dim dim);
+  std::vector<Register> compile(const ir::Shape& sizes);
+  Register emit(math::IntegerOp op, Register a, Register b, Register c = 0);
+
+ private:
+  Register compile(const ir::Atom& atom);
+  Register add_register(std::int64_t value, bool is_constant);
+
+  runtime::SizeProgram& program_;
+  std::vector<bool>& used_;
+  std::vector<bool> is_constant_;
+  std::map<std::pair<int, std::int64_t>, Register> dims_;
+  std::map<int, Register> atoms_;
+  std::map<std::array<int, 4>, Register> instructions_;
+};
+
+}  // namespace supple::lower

@@ -1,0 +1,3 @@
+supple_layer(observe
+  SOURCES profiler.cpp tracer.cpp
+  USES supple_runtime)

@@ -1,0 +1,122 @@
+// A run as a whole, and its regions.
+
+#include "runtime/executor.hpp"
+
+#include "base/error.hpp"
+
+namespace supple::runtime {
+namespace {
+
+// Touching this many bytes takes some tens of microseconds, against which a look at the clock is free.
+constexpr int64_t work_between_polls = 1 << 20;
+constexpr auto time_between_polls = std::chrono::milliseconds(20);
+constexpr int64_t runs_between_trims = 256;
+
+}  // namespace
+
+Executor::Executor(Device& device, PlanningTotals& totals, int stream_id)
+    : device_(device), totals_(totals), stream_id_(stream_id), stream_(device.make_stream()) {}
+
+const Program& Executor::run(Function& function, CallSite& site, std::span<Slot* const> inputs,
+                             std::span<Slot* const> outputs, const Supervision& supervision) {
+  if (++runs_ % runs_between_trims == 0) {
+    workspace_.trim();
+    site.trim();
+  }
+  supervision_ = &supervision;
+  budget_ = work_between_polls;
+  last_poll_.reset();
+  if (supervision.timeout) start_ = Clock::now();
+
+  const Program* program = nullptr;
+  stream_->begin();
+  try {
+    program = &call(function, site, inputs, outputs);
+  } catch (...) {
+    stream_->end();
+    throw;
+  }
+  stream_->end();
+  return *program;
+}
+
+void Executor::poll() {
+  budget_ = work_between_polls;
+  const auto& [timeout, cancelled, callback, observers] = *supervision_;
+  require<RunError>(cancelled == nullptr || !cancelled->load(std::memory_order_relaxed),
+                    "the run was cancelled");
+  const Clock::time_point now = Clock::now();
+  if (timeout && std::chrono::duration<double>(now - start_).count() > *timeout) {
+    fail<DeadlineError>("the run passed its timeout of {} s", *timeout);
+  }
+  if (!last_poll_) last_poll_ = now;
+  if (callback != nullptr && now - *last_poll_ >= time_between_polls) {
+    last_poll_ = now;
+    (*callback)();
+  }
+}
+
+void Executor::execute(const RunRegion& step, Frame& frame) {
+  const Region& region = frame.program->regions[step.region];
+  Plan* known = frame.plans[step.region].find(region, frame.symbols);
+  Plan& plan = known != nullptr ? *known : make_plan(region, frame);
+
+  workspace_.claim(plan.workspace_bytes, device_);
+  frame.bases[workspace_base] = workspace_.data;
+  for (const auto& [slot, bytes] : region.claims) frame.claim(slot, plan.registers[bytes], device_);
+  for (const auto& [id, type, sizes] : region.labels) {
+    Slot& slot = frame.slots[id];
+    slot.type = type;
+    slot.shape.resize(sizes.size());
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis) slot.shape[axis] = plan.registers[sizes[axis]];
+  }
+  stream_->set_bases(frame.bases.data());
+
+  if (supervision_->observers.empty()) return launch(plan);
+  launch_observed({*frame.program, region, plan, frame.bases, stream_id_, known == nullptr});
+}
+
+Plan& Executor::make_plan(const Region& region, Frame& frame) {
+  const Clock::time_point start = Clock::now();
+  Plan& plan = frame.plans[region.id].add(region, frame.symbols);
+  totals_.nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
+  totals_.launches += std::ssize(plan.kernels);
+  ++totals_.plans;
+  return plan;
+}
+
+void Executor::launch(Plan& plan) {
+  if (stream_->replay(plan.kernels, plan.recording)) return spend(plan.work);
+  const bool is_long = plan.work > work_between_polls;
+  for (const BoundKernel& kernel : plan.kernels) {
+    try {
+      kernel.launch(kernel.args, *stream_);
+    } catch (const Error&) {
+      rethrow_within(plan.launches[&kernel - plan.kernels.data()]->origins);
+    }
+    if (is_long) poll();
+  }
+  spend(plan.work);
+}
+
+void Executor::launch_observed(const RegionRun& run) {
+  for (const auto& observer : supervision_->observers) observer->region_starts(run);
+  for (std::size_t i = 0; i < run.plan.kernels.size(); ++i) {
+    const Clock::time_point start = Clock::now();
+    const auto report = [&](const char* failure) {
+      const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+      for (const auto& observer : supervision_->observers) observer->kernel_ends(run, i, seconds, failure);
+    };
+    try {
+      run.plan.kernels[i].launch(run.plan.kernels[i].args, *stream_);
+      stream_->synchronize();
+    } catch (const Error& error) {
+      report(error.what());
+      rethrow_within(run.plan.launches[i]->origins);
+    }
+    report(nullptr);
+    poll();
+  }
+}
+
+}  // namespace supple::runtime

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <optional>
+
+#include "runtime/frame.hpp"
+#include "runtime/observer.hpp"
+
+namespace supple::runtime {
+
+/// What may stop a run, and who watches it.
+struct Supervision {
+  std::optional<double> timeout;
+  const std::atomic<bool>* cancelled = nullptr;
+  const std::function<void()>* poll = nullptr;  ///< Called every few milliseconds; may throw.
+  std::span<const std::shared_ptr<Observer>> observers;
+};
+
+/// Counts planning over all the executors of a model.
+struct PlanningTotals {
+  std::atomic<int64_t> plans{0};
+  std::atomic<int64_t> launches{0};
+  std::atomic<int64_t> nanoseconds{0};
+};
+
+/// Runs programs for one context, one call at a time. It owns the stream and the workspace.
+class Executor {
+ public:
+  Executor(Device& device, PlanningTotals& totals, int stream_id);
+
+  Stream& stream() const { return *stream_; }
+
+  /// Leaves each output, with its type and shape, in the memory that its slot has if that is enough.
+  /// An input keeps its value, though carried state may move. Returns the variant that ran.
+  const Program& run(Function& function, CallSite& site, std::span<Slot* const> inputs,
+                     std::span<Slot* const> outputs, const Supervision& supervision);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  const Program& call(Function& function, CallSite& site, std::span<Slot* const> inputs,
+                      std::span<Slot* const> outputs);
+  Frame& choose_variant(Function& function, CallSite& site, std::span<Slot* const> inputs);
+  bool admits(Frame& frame, std::span<Slot* const> inputs);
+  void attach(Frame& frame, const Program::Input& input, Slot& slot);
+  void read_symbols(Slot& slot, std::span<const int> symbols, Frame& frame);
+  int64_t evaluate(const SizeExpression& expression, const Frame& frame);
+
+  void execute(const Block& block, Frame& frame);
+  void execute(const RunRegion& step, Frame& frame);
+  void execute(const BindSizes& step, Frame& frame);
+  void execute(const ReadElements& step, Frame& frame);
+  void execute(const Forward& step, Frame& frame);
+  void execute(const Branch& step, Frame& frame);
+  void execute(const Repeat& step, Frame& frame);
+  void execute(const Call& step, Frame& frame);
+  void push(const Slot& element, Slot& stack, const Repeat& loop);
+
+  Plan& make_plan(const Region& region, Frame& frame);
+  void launch(Plan& plan);
+  void launch_observed(const RegionRun& run);
+
+  /// Looks for a reason to stop, once enough work has been done since the last look.
+  void spend(int64_t work) {
+    if ((budget_ -= work) < 0) poll();
+  }
+  void poll();
+
+  Device& device_;
+  PlanningTotals& totals_;
+  int stream_id_;
+  std::unique_ptr<Stream> stream_;
+  Slot workspace_;
+  std::vector<int64_t> registers_;
+  std::vector<int64_t> host_words_;
+  int64_t runs_ = 0;
+
+  const Supervision* supervision_ = nullptr;
+  int64_t budget_ = 0;
+  Clock::time_point start_;
+  std::optional<Clock::time_point> last_poll_;
+};
+
+}  // namespace supple::runtime
