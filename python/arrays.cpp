@@ -1,0 +1,103 @@
+// NumPy's own C API is several times quicker than a buffer or DLPack exchange, which shows on small models.
+
+#include "arrays.hpp"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <string>
+
+#include <supple/error.hpp>
+
+namespace supple::python {
+namespace {
+
+using Owner = std::shared_ptr<const void>;
+
+nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+PyArrayObject* as_array(nb::handle value) { return reinterpret_cast<PyArrayObject*>(value.ptr()); }
+
+DataType type_of(PyArrayObject* array, std::string_view name) {
+  PyArray_Descr* dtype = PyArray_DESCR(array);
+  if (PyTypeNum_ISUSERDEF(dtype->type_num)) {
+    if (std::string_view(dtype->typeobj->tp_name).ends_with(".bfloat16")) return DataType::bfloat16;
+  } else {
+    for (const TypeInfo& info : data_types) {
+      const bool same_kind = "biuf"[static_cast<int>(info.kind)] == dtype->kind;
+      if (same_kind && info.size == PyArray_ITEMSIZE(array)) return info.type;
+    }
+  }
+  throw InputError('"' + std::string(name) + "\" has type " +
+                   nb::str(nb::handle(reinterpret_cast<PyObject*>(dtype))).c_str() +
+                   ", which no model takes");
+}
+
+Tensor view(PyArrayObject* array, std::string_view name) {
+  const npy_intp* sizes = PyArray_DIMS(array);
+  return {type_of(array, name), {sizes, sizes + PyArray_NDIM(array)}, PyArray_DATA(array)};
+}
+
+int type_number(DataType type) {
+  switch (type) {
+    case DataType::float16: return NPY_FLOAT16;
+    case DataType::float32: return NPY_FLOAT32;
+    case DataType::float64: return NPY_FLOAT64;
+    case DataType::boolean: return NPY_BOOL;
+    case DataType::int8: return NPY_INT8;
+    case DataType::int16: return NPY_INT16;
+    case DataType::int32: return NPY_INT32;
+    case DataType::int64: return NPY_INT64;
+    case DataType::uint8: return NPY_UINT8;
+    case DataType::uint16: return NPY_UINT16;
+    case DataType::uint32: return NPY_UINT32;
+    case DataType::uint64: return NPY_UINT64;
+    case DataType::bfloat16: break;
+  }
+  return NPY_NOTYPE;
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (_import_array() < 0) throw nb::python_error();
+}
+
+bool is_array(nb::handle value) { return PyArray_Check(value.ptr()) != 0; }
+
+Tensor view_array(nb::object& array, std::string_view name) {
+  if (!PyArray_ISCARRAY_RO(as_array(array))) {
+    array = checked(PyArray_CheckFromAny(array.ptr(), nullptr, 0, 0,
+                                         NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED, nullptr));
+  }
+  return view(as_array(array), name);
+}
+
+Tensor view_buffer(nb::handle array, std::string_view name) {
+  if (!is_array(array) || !PyArray_ISCARRAY(as_array(array))) {
+    throw InputError("into: \"" + std::string(name) + "\" must be a writable, C-contiguous NumPy array");
+  }
+  return view(as_array(array), name);
+}
+
+nb::object to_dtype(DataType type) {
+  if (type == DataType::bfloat16) return nb::module_::import_("supple._inputs").attr("bfloat16")();
+  return checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type_number(type))));
+}
+
+nb::object to_array(const Tensor& tensor) {
+  auto* dtype = reinterpret_cast<PyArray_Descr*>(to_dtype(tensor.type()).release().ptr());
+  const bool is_empty = tensor.size() == 0;
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, dtype, static_cast<int>(tensor.shape().size()), tensor.shape().data(), nullptr,
+      is_empty ? nullptr : tensor.data(), is_empty ? 0 : NPY_ARRAY_CARRAY, nullptr));
+  if (is_empty) return array;
+  nb::capsule owner(new Owner(tensor.owner()), [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();
+  return array;
+}
+
+}  // namespace supple::python

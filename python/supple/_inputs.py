@@ -1,0 +1,40 @@
+"""Turns what is not yet a NumPy array into one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from supple._core import InputError, Model, UnsupportedError
+
+
+def as_dict(values: object) -> dict[str, Any]:
+    if not isinstance(values, Mapping):
+        raise InputError(f"a dict from names to arrays is needed, not {type(values).__name__}")
+    return dict(values)
+
+
+def as_array(model: Model, name: str, value: Any) -> NDArray[Any]:
+    """Tensors keep their type. Python's own numbers take the input's, unless that would change their kind."""
+    try:
+        if isinstance(value, np.generic):
+            return np.asarray(value)
+        if hasattr(value, "__dlpack__"):
+            return np.from_dlpack(value)
+        array = np.asarray(value)
+        declared = {info.name: info.dtype for info in model.inputs + model.optional_inputs}.get(name)
+        if declared is None or not isinstance(value, list | tuple | int | float):
+            return array
+        kinds = {"b": "b", "i": "biu", "u": "biu"}.get(declared.kind, "biuf")
+        return np.asarray(value, declared) if array.size == 0 or array.dtype.kind in kinds else array
+    except (ValueError, OverflowError, BufferError, RuntimeError) as error:
+        raise InputError(f'input "{name}" cannot be read as an array: {error}') from error
+
+
+def bfloat16() -> np.dtype[Any]:
+    try:
+        import ml_dtypes
+    except ImportError as error:
+        raise UnsupportedError("NumPy has no bfloat16 without the ml_dtypes package") from error
+    return np.dtype(ml_dtypes.bfloat16)

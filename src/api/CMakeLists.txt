@@ -1,0 +1,13 @@
+supple_layer(api
+  SOURCES compiler.cpp context.cpp engine.cpp model.cpp session.cpp state.cpp tensor_files.cpp
+  USES supple_cpu supple_lower supple_observe supple_onnx supple_passes xxhash::xxhash)
+target_compile_definitions(supple_api PRIVATE SUPPLE_VERSION="${PROJECT_VERSION}")
+
+# What users link against. It exports only what the public headers declare.
+add_library(supple SHARED $<TARGET_OBJECTS:supple_api>)
+add_library(supple::supple ALIAS supple)
+target_link_libraries(supple PRIVATE supple_api)
+target_link_options(supple PRIVATE LINKER:-Bsymbolic-functions)
+target_compile_features(supple PUBLIC cxx_std_20)
+target_include_directories(supple PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -1,0 +1,132 @@
+#include "api/compiler.hpp"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "ir/print.hpp"
+#include "lower/lower.hpp"
+#include "passes/pipeline.hpp"
+
+namespace supple::api {
+namespace {
+
+using Outlook = ir::Module::Outlook;
+
+// Past this many variants, an If stays an If, so that independent conditions cannot multiply them.
+constexpr int variants_that_follow_branches = 8;
+
+bool has_ranks(const onnx::Part& part) {
+  return std::ranges::all_of(part.input_infos, [](const TensorInfo& info) { return info.shape.has_value(); });
+}
+
+std::string describe(std::span<const Tensor> examples) {
+  std::string text;
+  for (const Tensor& example : examples)
+    text += fmt::format(" {}{}", example.type(), to_string(example.shape()));
+  return text;
+}
+
+}  // namespace
+
+std::shared_ptr<runtime::Function> Compiler::make_function(onnx::Part part, Carried carried) {
+  return std::make_shared<runtime::Function>([this, part = std::move(part), carried = std::move(carried)](
+                                                 std::span<const Tensor> examples, int earlier) {
+    if (options_.log) options_.log("lowering a variant for" + describe(examples));
+    try {
+      ir::Module module(*this, earlier < variants_that_follow_branches ? Outlook::example : Outlook::general);
+      onnx::expand(source_, part, examples, module);
+      simplify(module);
+      return to_program(module, carried);
+    } catch (const ModelError& error) {
+      throw RunError(error.what());  // The model loaded, so it is these inputs that it cannot take.
+    }
+  });
+}
+
+void Compiler::lower_ahead(const onnx::Part& part, runtime::Function& function) {
+  if (!has_ranks(part)) return;
+  // An error may be the fault of an assumption, so only one that remains without any is the model's.
+  for (const Outlook outlook : {Outlook::load, Outlook::certain}) {
+    ir::Module module(*this, outlook);
+    try {
+      onnx::expand(source_, part, {}, module);
+      if (outlook == Outlook::certain) return;
+      simplify(module);
+      auto program = to_program(module, {});
+      if (module.wants_example()) {
+        provisional_ = std::move(program);
+      } else {
+        function.add(std::move(program));
+      }
+      return;
+    } catch (const ModelError&) {
+      if (module.guards().empty()) throw;
+    }
+  }
+}
+
+std::string Compiler::inspect(const onnx::Part& part, Stage stage, bool dot,
+                              std::span<const Tensor> examples) {
+  require<InputError>(!examples.empty() || has_ranks(part),
+                      "an input has no declared rank, so examples are needed");
+  require<InputError>(!dot || stage != Stage::program, "only the imported and optimized graphs can be drawn");
+  ir::Module module(*this, examples.empty() ? Outlook::load : Outlook::example);
+  onnx::expand(source_, part, examples, module);
+  if (stage != Stage::imported) simplify(module);
+  if (stage == Stage::program) return to_text(*to_program(module, {}));
+  return dot ? to_dot(module) : to_text(module);
+}
+
+void Compiler::simplify(ir::Module& module) const {
+  options_.optimize ? passes::optimize(module) : passes::remove_dead_code(module);
+}
+
+std::shared_ptr<const runtime::Program> Compiler::to_program(ir::Module& module, const Carried& carried) {
+  const auto resume = [this](const ir::Resume& op) {
+    return make_function(std::any_cast<onnx::Part>(op.rest), {});
+  };
+  auto program = lower::lower(module, device_, {carried, resume});
+  ++variants_lowered_;
+  return program;
+}
+
+std::vector<Tensor> Compiler::evaluate(std::span<const ir::Value> values) try {
+  if (values.empty()) return {};
+  runtime::Function function(nullptr);
+  function.add(lower::lower_constants(values, device_));
+  std::vector<runtime::Slot> slots(values.size());
+  std::vector<runtime::Slot*> outputs;
+  for (runtime::Slot& slot : slots) outputs.push_back(&slot);
+  runtime::PlanningTotals totals;
+  runtime::CallSite site;
+  runtime::Executor executor(device_, totals, 0);
+  executor.run(function, site, {}, outputs, {});
+
+  std::vector<Tensor> tensors;
+  for (runtime::Slot& slot : slots) tensors.push_back(slot.to_host(device_, executor.stream()));
+  return tensors;
+} catch (const RunError& error) {
+  throw ModelError(error.what());  // No input can mend it, though a branch that is not taken may hide it.
+}
+
+std::shared_ptr<Weight> Compiler::intern(const Tensor& tensor) {
+  const int64_t bytes = tensor.size_in_bytes();
+  const XXH128_hash_t hash = XXH3_128bits(bytes > 0 ? tensor.data() : "", bytes);
+  const std::lock_guard lock(interned_mutex_);
+  if (interned_.size() >= next_sweep_) {
+    std::erase_if(interned_, [](const auto& entry) { return entry.second.expired(); });
+    next_sweep_ = 2 * interned_.size() + 1024;
+  }
+  std::weak_ptr<Weight>& entry = interned_[{hash.high64, hash.low64}];
+  if (auto known = entry.lock()) return known;
+  const Memory memory = allocator_.allocate(bytes);
+  std::copy_n(static_cast<const std::byte*>(tensor.data()), bytes, memory.get());
+  auto weight = std::make_shared<Weight>(memory, bytes, allocator_);
+  entry = weight;
+  return weight;
+}
+
+}  // namespace supple::api

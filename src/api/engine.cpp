@@ -1,0 +1,148 @@
+#include "api/engine.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "cpu/device.hpp"
+
+namespace supple::api {
+namespace {
+
+constexpr int max_threads = 1024;
+
+std::unique_ptr<runtime::Device> make_device(const LoadOptions& options, const Allocator& allocator) {
+  require<InputError>(0 <= options.threads && options.threads <= max_threads,
+                      "threads is {}, but must be from 0 to {}", options.threads, max_threads);
+  require<InputError>(options.memory_limit >= 0, "memory_limit cannot be {}", options.memory_limit);
+  if (options.device != "cpu") {
+    fail<DeviceError>("there is no device {}: this build has only \"cpu\"", quote(options.device));
+  }
+  return std::make_unique<cpu::Device>(options.threads > 0 ? options.threads : available_threads(),
+                                       allocator);
+}
+
+onnx::SourceModel read_source(const std::shared_ptr<const MappedFile>& file,
+                              std::optional<std::filesystem::path> folder, const Allocator& allocator) {
+  onnx::TensorReader tensors(file, std::move(folder), allocator);
+  return onnx::import_model(file, tensors, ops::standard_operators());
+}
+
+std::string list_names(const std::vector<TensorInfo>& infos) {
+  constexpr std::size_t shown = 12;
+  std::string text = infos.empty() ? "none" : "";
+  for (std::size_t i = 0; i < std::min(infos.size(), shown); ++i)
+    text += (i > 0 ? ", " : "") + quote(infos[i].name);
+  return infos.size() > shown ? fmt::format("{} and {} more", text, infos.size() - shown) : text;
+}
+
+std::string declared_shape(const std::vector<Dimension>& shape) {
+  std::string text;
+  for (const auto& [size, name] : shape) {
+    text += (text.empty() ? "" : ", ") + (size ? std::to_string(*size) : name.empty() ? "?" : escape(name));
+  }
+  return "[" + text + "]";
+}
+
+}  // namespace
+
+Engine::Engine(const std::shared_ptr<const MappedFile>& file, std::optional<std::filesystem::path> folder,
+               LoadOptions options)
+    : options_(std::move(options)),
+      allocator_(options_.memory_limit, options_.allocator),
+      device_(make_device(options_, allocator_)),
+      source_(read_source(file, std::move(folder), allocator_)),
+      compiler_(source_, options_, allocator_, *device_) {
+  for (int i = 0; i < input_count(); ++i) {
+    inputs_.emplace(source_.inputs[i].name, i);
+    optional_.push_back(source_.constants.contains(source_.graphs[0].inputs[i]));
+    if (!optional_[i]) plain_request_.inputs.push_back(i);
+  }
+  for (int i = 0; i < std::ssize(source_.outputs); ++i) {
+    if (outputs_.emplace(source_.outputs[i].name, i).second) plain_request_.outputs.push_back(i);
+  }
+  compiler_.lower_ahead(part(plain_request_), *function(plain_request_));
+  for (const auto& [id, constant] : source_.constants) constant.weight->detach();
+}
+
+int Engine::find_input(std::string_view name, int guess) const {
+  if (guess < input_count() && source_.inputs[guess].name == name) return guess;
+  const auto found = inputs_.find(name);
+  if (found != inputs_.end()) return found->second;
+  fail<InputError>("the model has no input {}; it has {}", quote(name), list_names(source_.inputs));
+}
+
+int Engine::find_output(std::string_view name) const {
+  const auto found = outputs_.find(name);
+  if (found != outputs_.end()) return found->second;
+  fail<InputError>("the model has no output {}; it has {}", quote(name), list_names(source_.outputs));
+}
+
+void Engine::check_input(int input, const Tensor& tensor) const {
+  if (!tensor || (tensor.data() == nullptr && tensor.size() > 0)) {
+    fail<InputError>("input {} is null", quote(source_.inputs[input].name));
+  }
+  check_input(input, tensor.type(), tensor.shape());
+}
+
+void Engine::check_input(int input, DataType type, const Tensor::Shape& shape) const {
+  const auto& [name, dtype, declared] = source_.inputs[input];
+  if (type != *dtype)
+    fail<InputError>("input {} has type {}, but the model needs {}", quote(name), type, *dtype);
+  if (!declared) {
+    if (std::ssize(shape) <= max_rank) return;
+    fail<InputError>("input {} has {} dimensions, and the limit is {}", quote(name), shape.size(), max_rank);
+  }
+  if (shape.size() != declared->size()) {
+    fail<InputError>("input {} has shape {}, but the model needs {} dimensions: {}", quote(name),
+                     to_string(shape), declared->size(), declared_shape(*declared));
+  }
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if ((*declared)[axis].size.value_or(shape[axis]) == shape[axis]) continue;
+    fail<InputError>("input {} has shape {}, but the model needs {}", quote(name), to_string(shape),
+                     declared_shape(*declared));
+  }
+}
+
+onnx::Part Engine::part(const Request& request) const {
+  const onnx::SourceGraph& main = source_.graphs[0];
+  onnx::Part part{&main};
+  for (const int input : request.inputs) {
+    part.inputs.push_back(main.inputs[input]);
+    part.input_infos.push_back(source_.inputs[input]);
+  }
+  for (const int output : request.outputs) part.outputs.push_back(main.outputs[output]);
+  return part;
+}
+
+std::shared_ptr<runtime::Function> Engine::function(const Request& request) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [known, function] : functions_) {
+    if (known == request) return function;
+  }
+  if (functions_.size() == max_requests) functions_.erase(functions_.begin() + 1);  // The plain one stays.
+  return functions_.emplace_back(request, compiler_.make_function(part(request), request.carried)).second;
+}
+
+std::shared_ptr<void> Engine::subscribe(const std::shared_ptr<Engine>& engine,
+                                        std::shared_ptr<runtime::Observer> observer) {
+  const auto unsubscribe = [weak = std::weak_ptr(engine), observer](void* /*unused*/) {
+    const auto owner = weak.lock();
+    if (!owner) return;
+    const std::lock_guard lock(owner->mutex_);
+    std::erase(owner->observers_, observer);
+    owner->is_observed_ = !owner->observers_.empty();
+  };
+  std::shared_ptr<void> attachment(observer.get(), unsubscribe);
+  const std::lock_guard lock(engine->mutex_);
+  engine->observers_.push_back(std::move(observer));
+  engine->is_observed_ = true;
+  return attachment;
+}
+
+Observers Engine::observers() const {
+  if (!is_observed_.load(std::memory_order_relaxed)) return {};
+  const std::lock_guard lock(mutex_);
+  return observers_;
+}
+
+}  // namespace supple::api

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "api/compiler.hpp"
+
+namespace supple::api {
+
+/// One way to call the model. Inputs and outputs go by their positions in the file.
+struct Request {
+  std::vector<int> inputs;  ///< The required ones, and the optional ones that are fed.
+  std::vector<int> outputs;
+  Carried carried;  ///< By positions in the two lists above.
+
+  bool operator==(const Request&) const = default;
+};
+
+using Observers = std::vector<std::shared_ptr<runtime::Observer>>;
+
+/// All of a loaded model that its contexts share. Thread-safe.
+class Engine {
+ public:
+  Engine(const std::shared_ptr<const MappedFile>& file, std::optional<std::filesystem::path> folder,
+         LoadOptions options);
+
+  const onnx::SourceModel& source() const { return source_; }
+  runtime::Device& device() const { return *device_; }
+  runtime::PlanningTotals& planning() { return planning_; }
+  Compiler& compiler() { return compiler_; }
+  int new_stream_id() { return streams_++; }
+
+  int input_count() const { return static_cast<int>(source_.inputs.size()); }
+  bool is_optional(int input) const { return optional_[input]; }
+  /// These throw `InputError` for an unknown name. `guess` is tried first.
+  int find_input(std::string_view name, int guess = 0) const;
+  int find_output(std::string_view name) const;
+  /// Throws `InputError` unless the tensor has the declared type, rank and fixed sizes.
+  void check_input(int input, const Tensor& tensor) const;
+  void check_input(int input, DataType type, const Tensor::Shape& shape) const;
+
+  /// With every required input, and every output.
+  const Request& plain_request() const { return plain_request_; }
+  onnx::Part part(const Request& request) const;
+  std::shared_ptr<runtime::Function> function(const Request& request);
+
+  /// The observer gets every run that starts while the result lives.
+  static std::shared_ptr<void> subscribe(const std::shared_ptr<Engine>& engine,
+                                         std::shared_ptr<runtime::Observer> observer);
+  Observers observers() const;
+
+ private:
+  LoadOptions options_;
+  Allocator allocator_;
+  std::unique_ptr<runtime::Device> device_;
+  onnx::SourceModel source_;
+  Compiler compiler_;
+  std::vector<bool> optional_;
+  std::unordered_map<std::string_view, int> inputs_;
+  std::unordered_map<std::string_view, int> outputs_;
+  Request plain_request_;
+  runtime::PlanningTotals planning_;
+  std::atomic<int> streams_{0};
+
+  mutable std::mutex mutex_;
+  std::vector<std::pair<Request, std::shared_ptr<runtime::Function>>> functions_;
+  Observers observers_;
+  std::atomic<bool> is_observed_{false};
+};
+
+/// The most ways of calling that a model, or a context, keeps programs for.
+inline constexpr std::size_t max_requests = 32;
+
+}  // namespace supple::api

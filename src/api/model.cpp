@@ -1,0 +1,131 @@
+#include <supple/model.hpp>
+
+#include "api/session.hpp"
+#include "base/error.hpp"
+#include "observe/profiler.hpp"
+#include "observe/tracer.hpp"
+
+namespace supple {
+namespace {
+
+// More callers than this still run at once, but the contexts of the others are not kept.
+constexpr std::size_t max_idle_sessions = 64;
+
+}  // namespace
+
+struct Model::State {
+  explicit State(std::shared_ptr<api::Engine> loaded)
+      : outputs(loaded->source().outputs), metadata(loaded->source().metadata), engine(std::move(loaded)) {
+    for (int i = 0; i < engine->input_count(); ++i) {
+      (engine->is_optional(i) ? optional_inputs : inputs).push_back(engine->source().inputs[i]);
+    }
+    idle.reserve(max_idle_sessions);
+  }
+
+  std::shared_ptr<api::Engine> open() {
+    const std::lock_guard lock(mutex);
+    require<RunError>(engine != nullptr, "the model is closed");
+    return engine;
+  }
+
+  std::unique_ptr<api::Session> borrow() {
+    if (const std::lock_guard lock(mutex); !idle.empty()) {
+      std::unique_ptr<api::Session> session = std::move(idle.back());
+      idle.pop_back();
+      return session;
+    }
+    return std::make_unique<api::Session>(open(), std::vector<api::State>());
+  }
+
+  void give_back(std::unique_ptr<api::Session> session) {
+    const std::lock_guard lock(mutex);
+    if (engine && idle.size() < max_idle_sessions) idle.push_back(std::move(session));
+  }
+
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> optional_inputs;
+  std::vector<TensorInfo> outputs;
+  std::map<std::string, std::string> metadata;
+
+  std::mutex mutex;
+  std::shared_ptr<api::Engine> engine;
+  std::vector<std::unique_ptr<api::Session>> idle;
+};
+
+Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
+  const auto file = onnx::open_file(path);
+  try {
+    return Model(std::make_shared<State>(std::make_shared<api::Engine>(file, path.parent_path(), options)));
+  } catch (const ModelError&) {
+    rethrow_within(escape(path.string()));
+  }
+}
+
+Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options) {
+  const auto file = std::make_shared<const MappedFile>(bytes);
+  return Model(std::make_shared<State>(std::make_shared<api::Engine>(file, std::nullopt, options)));
+}
+
+const std::vector<TensorInfo>& Model::inputs() const { return state_->inputs; }
+const std::vector<TensorInfo>& Model::optional_inputs() const { return state_->optional_inputs; }
+const std::vector<TensorInfo>& Model::outputs() const { return state_->outputs; }
+const std::map<std::string, std::string>& Model::metadata() const { return state_->metadata; }
+
+NamedTensors Model::run(const NamedTensors& inputs, const RunOptions& options) const {
+  const auto give_back = [this](api::Session* session) {
+    state_->give_back(std::unique_ptr<api::Session>(session));
+  };
+  const std::unique_ptr<api::Session, decltype(give_back)> session(state_->borrow().release(), give_back);
+  return session->run(inputs, options, nullptr);
+}
+
+Context Model::context(const ContextOptions& options) const {
+  const auto engine = state_->open();
+  return Context(std::make_unique<api::Session>(engine, api::match_states(*engine, options.carry)));
+}
+
+Trace Model::trace() const {
+  Trace trace;
+  trace.tracer_ = std::make_shared<observe::Tracer>();
+  trace.attachment_ = api::Engine::subscribe(state_->open(), trace.tracer_);
+  return trace;
+}
+
+Profile Model::profile() const {
+  Profile profile;
+  profile.profiler_ = std::make_shared<observe::Profiler>();
+  profile.attachment_ = api::Engine::subscribe(state_->open(), profile.profiler_);
+  return profile;
+}
+
+std::vector<std::string> Trace::lines() const { return tracer_->lines(); }
+std::string Profile::table() const { return profiler_->table(); }
+
+Statistics Model::statistics() const {
+  const auto engine = state_->open();
+  const auto& [plans, launches, nanoseconds] = engine->planning();
+  return {engine->compiler().variants_lowered(), plans, launches, static_cast<double>(nanoseconds) * 1e-9};
+}
+
+std::string Model::inspect(Stage stage, bool dot, const NamedTensors& examples) const {
+  const auto engine = state_->open();
+  std::vector<Tensor> ordered;
+  if (!examples.empty()) {
+    for (const int input : engine->plain_request().inputs) {
+      engine->check_input(input, ordered.emplace_back(examples[engine->source().inputs[input].name]));
+    }
+  }
+  return engine->compiler().inspect(engine->part(engine->plain_request()), stage, dot, ordered);
+}
+
+void Model::close() {
+  const std::lock_guard lock(state_->mutex);
+  state_->idle.clear();
+  state_->engine.reset();
+}
+
+std::vector<std::string> devices() { return {"cpu"}; }
+
+const char* version() { return SUPPLE_VERSION; }
+
+}  // namespace supple

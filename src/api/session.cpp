@@ -1,0 +1,258 @@
+#include "api/session.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace supple::api {
+namespace {
+
+using runtime::Slot;
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  const auto start = [](const Tensor& tensor) { return reinterpret_cast<std::intptr_t>(tensor.data()); };
+  return start(a) < start(b) + b.size_in_bytes() && start(b) < start(a) + a.size_in_bytes();
+}
+
+int position(const std::vector<int>& list, int value) {
+  return static_cast<int>(std::ranges::find(list, value) - list.begin());
+}
+
+}  // namespace
+
+Session::Session(std::shared_ptr<Engine> engine, std::vector<State> states)
+    : engine_(std::move(engine)),
+      device_(engine_->device()),
+      executor_(device_, engine_->planning(), engine_->new_stream_id()),
+      states_(std::move(states)),
+      state_of_input_(engine_->input_count()),
+      state_of_output_(engine_->source().outputs.size()),
+      fed_(state_of_input_.size()),
+      is_fed_(fed_.size()),
+      made_(state_of_output_.size()) {
+  for (State& state : states_) state_of_input_[state.input] = state_of_output_[state.output] = &state;
+}
+
+NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options,
+                          const std::atomic<bool>* cancelled) {
+  const auto on_exit = [](Session* self) { self->release(); };
+  const std::unique_ptr<Session, decltype(on_exit)> guard(this, on_exit);
+  require<InputError>(options.timeout.value_or(0) >= 0, "the timeout must not be negative");
+  gather_inputs(inputs);
+  gather_outputs(inputs, options);
+  Entry& chosen = entry();
+  const Observers observers = engine_->observers();
+  const runtime::Program& program =
+      executor_.run(*chosen.function, chosen.site, input_slots_, output_slots_,
+                    {options.timeout, cancelled, options.poll ? &options.poll : nullptr, observers});
+  NamedTensors outputs = collect(program);
+  commit(program);
+  return outputs;
+}
+
+void Session::gather_inputs(const NamedTensors& inputs) {
+  for (int guess = 0; const auto& [name, tensor] : inputs) {
+    const int input = engine_->find_input(name, guess);
+    guess = input + 1;
+    if (is_fed_[input]) fail<InputError>("input {} is given twice", quote(name));
+    engine_->check_input(input, tensor);
+    is_fed_[input] = true;
+    fed_[input].from_host(tensor, device_, executor_.stream());
+  }
+  request_.inputs.clear();
+  input_slots_.clear();
+  for (int input = 0; input < engine_->input_count(); ++input) {
+    State* state = state_of_input_[input];
+    if (is_fed_[input] || (state != nullptr && state->has_value)) {
+      request_.inputs.push_back(input);
+      input_slots_.push_back(is_fed_[input] ? &fed_[input] : &state->current);
+    } else if (!engine_->is_optional(input)) {
+      fail<InputError>("input {} is missing", quote(engine_->source().inputs[input].name));
+    }
+  }
+}
+
+void Session::gather_outputs(const NamedTensors& inputs, const RunOptions& options) {
+  results_.clear();
+  if (options.outputs) {
+    for (const std::string& name : *options.outputs) {
+      const int output = engine_->find_output(name);
+      if (std::ranges::find(results_, output, &Result::output) == results_.end())
+        results_.push_back({output});
+    }
+  } else {
+    for (const int output : engine_->plain_request().outputs) {
+      if (state_of_output_[output] == nullptr) results_.push_back({output});
+    }
+  }
+
+  request_.outputs.clear();
+  for (const Result& result : results_) {
+    if (state_of_output_[result.output] == nullptr) request_.outputs.push_back(result.output);
+  }
+  for (const State& state : states_) request_.outputs.push_back(state.output);
+  std::ranges::sort(request_.outputs);
+  output_slots_.clear();
+  request_.carried.clear();
+  for (const int output : request_.outputs) {
+    State* state = state_of_output_[output];
+    if (state != nullptr && (state->has_value || is_fed_[state->input])) {
+      request_.carried.emplace_back(position(request_.inputs, state->input), output_slots_.size());
+    }
+    output_slots_.push_back(state != nullptr ? &state->next : &made_[output]);
+  }
+
+  for (const auto& [name, buffer] : options.into) {
+    const auto result = std::ranges::find(results_, engine_->find_output(name), &Result::output);
+    if (result == results_.end() || result->into != nullptr || !buffer) {
+      fail<InputError>("into: {} must be one buffer, for an output that is asked for", quote(name));
+    }
+    result->into = &buffer;
+    const auto clashes = [&](const NamedTensor& other) {
+      return &other.tensor != &buffer && overlap(other.tensor, buffer);
+    };
+    if (std::ranges::any_of(options.into, clashes))
+      fail<InputError>("into: {} overlaps another output", quote(name));
+    if (device_.shares_host_memory() && std::ranges::none_of(inputs, clashes)) {
+      made_[result->output].borrow(buffer.data(), buffer.size_in_bytes());
+    }
+  }
+}
+
+Session::Entry& Session::entry() {
+  for (const auto& known : entries_) {
+    if (known->request == request_) return *known;
+  }
+  if (entries_.size() == max_requests) entries_.erase(entries_.begin());
+  return *entries_.emplace_back(std::make_unique<Entry>(request_, engine_->function(request_)));
+}
+
+NamedTensors Session::collect(const runtime::Program& program) {
+  runtime::Stream& stream = executor_.stream();
+  for (State& state : states_) {
+    if (state.next.size_in_bytes() > 0) {
+      engine_->check_input(state.input, state.next.type, state.next.shape);
+    } else if (is_fed_[state.input]) {  // The state stays as it was fed, in memory that must become its own.
+      fed_[state.input].own(device_, stream);
+    }
+  }
+
+  NamedTensors outputs;
+  outputs.reserve(results_.size());
+  for (const auto& [output, into] : results_) {
+    const std::string& name = engine_->source().outputs[output].name;
+    Slot& slot = value_of(output, program);
+    if (into != nullptr && (slot.type != into->type() || slot.shape != into->shape())) {
+      fail<InputError>("into: output {} is {} {}, but its buffer is {} {}", quote(name), slot.type,
+                       to_string(slot.shape), into->type(), to_string(into->shape()));
+    }
+    outputs.push_back({name, into != nullptr ? *into : slot.to_host(device_, stream)});
+  }
+  // Only now, as a buffer may be an input's memory, and a run that fails must not have touched that.
+  for (const auto& [output, into] : results_) {
+    const Slot& slot = made_[output];
+    if (into != nullptr && slot.data != into->data())
+      stream.read(into->data(), slot.data, into->size_in_bytes());
+  }
+  return outputs;
+}
+
+/// A carried output is copied, since its memory stays with the state.
+Slot& Session::value_of(int output, const runtime::Program& program) {
+  const State* state = state_of_output_[output];
+  if (state == nullptr) return made_[output];
+  Slot source = state->next;
+  if (program.outputs[position(request_.outputs, output)].appended) {
+    source = *input_slots_[position(request_.inputs, state->input)];
+    source.shape = state->next.shape;
+  }
+  made_[output].assign(source, device_, executor_.stream());
+  return made_[output];
+}
+
+/// Does not throw, so that either every state advances or none does.
+void Session::commit(const runtime::Program& program) {
+  for (State& state : states_) {
+    const bool is_empty = state.next.size_in_bytes() == 0;
+    const bool appended = program.outputs[position(request_.outputs, state.output)].appended;
+    if (is_fed_[state.input] && (is_empty || appended)) {
+      std::swap(state.current, fed_[state.input]);
+      state.has_value = true;
+    }
+    if (is_empty) continue;
+    appended ? std::swap(state.current.shape, state.next.shape) : std::swap(state.current, state.next);
+    state.next.padded_axis = -1;
+    state.has_value = true;
+  }
+}
+
+void Session::release() {
+  for (int input = 0; input < engine_->input_count(); ++input) {
+    if (is_fed_[input]) fed_[input].borrow(nullptr);
+    is_fed_[input] = false;
+  }
+  for (const Result& result : results_) made_[result.output].borrow(nullptr);
+}
+
+State& Session::find_state(std::string_view name) {
+  State* state = state_of_input_[engine_->find_input(name)];
+  if (state == nullptr) fail<InputError>("input {} is not carried", quote(name));
+  return *state;
+}
+
+std::vector<std::string> Session::state_names() const {
+  std::vector<std::string> names;
+  for (const State& state : states_) {
+    if (state.has_value) names.push_back(engine_->source().inputs[state.input].name);
+  }
+  return names;
+}
+
+Tensor Session::state(std::string_view name) {
+  const State& state = find_state(name);
+  if (!state.has_value) fail<InputError>("input {} has not been fed yet", quote(name));
+  Slot copy;
+  copy.assign(state.current, device_, executor_.stream());
+  return copy.to_host(device_, executor_.stream());
+}
+
+void Session::set_state(std::string_view name, const Tensor& value) {
+  State& state = find_state(name);
+  engine_->check_input(state.input, value);
+  Slot slot;
+  slot.from_host(value, device_, executor_.stream());
+  slot.own(device_, executor_.stream());
+  state.current = std::move(slot);
+  state.has_value = true;
+}
+
+void Session::select(std::span<const int64_t> rows) {
+  std::vector<std::pair<State*, Slot>> selected;
+  for (State& state : states_) {
+    if (!state.has_value) continue;
+    try {
+      const Slot& slot =
+          selected.emplace_back(&state, select_rows(state.current, rows, device_, executor_.stream())).second;
+      engine_->check_input(state.input, slot.type, slot.shape);
+    } catch (const InputError&) {
+      rethrow_within(fmt::format("selecting from {}", quote(engine_->source().inputs[state.input].name)));
+    }
+  }
+  for (auto& [state, slot] : selected) state->current = std::move(slot);
+}
+
+void Session::reset() {
+  for (State& state : states_) state = {state.input, state.output};
+}
+
+std::unique_ptr<Session> Session::copy() {
+  std::vector<State> states;
+  for (const State& state : states_) {
+    State& twin = states.emplace_back(State{state.input, state.output, state.has_value});
+    if (state.has_value) twin.current.assign(state.current, device_, executor_.stream());
+  }
+  executor_.stream().synchronize();
+  return std::make_unique<Session>(engine_, std::move(states));
+}
+
+}  // namespace supple::api

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "api/state.hpp"
+
+namespace supple::api {
+
+/// What stands behind a context: it turns named tensors into slots and back, and keeps the carried state.
+/// One thread uses it at a time.
+class Session {
+ public:
+  Session(std::shared_ptr<Engine> engine, std::vector<State> states);
+
+  NamedTensors run(const NamedTensors& inputs, const RunOptions& options, const std::atomic<bool>* cancelled);
+
+  std::vector<std::string> state_names() const;
+  Tensor state(std::string_view name);
+  void set_state(std::string_view name, const Tensor& value);
+  void select(std::span<const int64_t> rows);
+  void reset();
+  std::unique_ptr<Session> copy();
+
+ private:
+  struct Entry {
+    Request request;
+    std::shared_ptr<runtime::Function> function;
+    runtime::CallSite site;
+  };
+
+  /// An output that the caller gets.
+  struct Result {
+    int output = 0;
+    const Tensor* into = nullptr;
+  };
+
+  void gather_inputs(const NamedTensors& inputs);
+  void gather_outputs(const NamedTensors& inputs, const RunOptions& options);
+  Entry& entry();
+  NamedTensors collect(const runtime::Program& program);
+  runtime::Slot& value_of(int output, const runtime::Program& program);
+  void commit(const runtime::Program& program);
+  void release();
+  State& find_state(std::string_view name);
+
+  std::shared_ptr<Engine> engine_;
+  runtime::Device& device_;
+  runtime::Executor executor_;
+  std::vector<State> states_;
+  std::vector<State*> state_of_input_;
+  std::vector<State*> state_of_output_;
+  std::vector<std::unique_ptr<Entry>> entries_;
+
+  // These belong to the run under way, and keep their memory for the next.
+  std::vector<runtime::Slot> fed_;
+  std::vector<bool> is_fed_;
+  std::vector<runtime::Slot> made_;
+  std::vector<Result> results_;
+  Request request_;
+  std::vector<runtime::Slot*> input_slots_;
+  std::vector<runtime::Slot*> output_slots_;
+};
+
+}  // namespace supple::api
