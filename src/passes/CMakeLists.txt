@@ -1,1 +1,5 @@
-supple_layer(passes SOURCES dead_code.cpp pipeline.cpp USES supple_ir)
+supple_layer(passes
+  SOURCES activations.cpp algebra.cpp arithmetic.cpp attention.cpp constant_folding.cpp dead_code.cpp
+          expression.cpp fusion.cpp hoisting.cpp lookups.cpp merged_products.cpp norms.cpp pipeline.cpp
+          queries.cpp repeated_code.cpp rewriter.cpp shape_chains.cpp views.cpp
+  USES supple_ir)

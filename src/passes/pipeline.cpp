@@ -1,10 +1,31 @@
 #include "passes/pipeline.hpp"
 
 #include "ir/verify.hpp"
+#include "passes/passes.hpp"
 
 namespace supple::passes {
 
 void optimize(ir::Module& module) {
+  // Bring the exporters' spellings closer together.
+  remove_dead_code(module);
+  rewrite(module, {resolve_shape_chain});
+  fold_constants(module);
+  rewrite(module, {simplify_view, sink_broadcasts, simplify_algebra, simplify_gather, merge_repeats()});
+  fold_constants(module);
+
+  // Find what has a kernel or a formula of its own, while each Map is still one formula.
+  rewrite(module, {match_activation, match_norm, match_softmax});
+  rewrite(module, {simplify_view, absorb_norm_factor, expand_half_power, match_attention, simplify_attention,
+                   look_up_one_hot, fold_into_table});
+  fold_constants(module);
+  hoist_invariants(module);
+
+  // Fuse the rest. Maps come first, since only then has a product under a branching formula a single user.
+  rewrite(module, {fuse_maps});
+  rewrite(module, {simplify_view, fuse_maps, fuse_epilogue, extract_bias, sink_views, merge_repeats()});
+  merge_products(module);
+  fold_constants(module);
+
   remove_dead_code(module);
   ir::verify(module);
 }

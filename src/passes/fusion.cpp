@@ -1,0 +1,146 @@
+#include <algorithm>
+
+#include "passes/expression.hpp"
+#include "passes/passes.hpp"
+#include "passes/queries.hpp"
+
+namespace supple::passes {
+namespace {
+
+using namespace ir;
+
+constexpr int bias_input = 2;
+
+bool takes_epilogue(Value value) {
+  return value.type() == DataType::float32 && (value.as<MatMul>() != nullptr || value.as<Conv>() != nullptr);
+}
+
+/// The axis along which a bias runs.
+int channel_axis(Value heavy) { return heavy.as<Conv>() != nullptr ? 1 : heavy.rank() - 1; }
+
+Expression epilogue_of(Value heavy) {
+  const Values& inputs = heavy.producer()->inputs;
+  Expression epilogue{heavy.as<Conv>() != nullptr ? heavy.as<Conv>()->epilogue : heavy.as<MatMul>()->epilogue,
+                      {Value()}};
+  epilogue.inputs.insert(epilogue.inputs.end(), inputs.begin() + first_epilogue_input, inputs.end());
+  return epilogue;
+}
+
+Value with_epilogue(Value heavy, Value bias, const Expression& epilogue) {
+  Operation operation = heavy.producer()->operation;
+  auto* conv = std::get_if<Conv>(&operation);
+  (conv != nullptr ? conv->epilogue : std::get<MatMul>(operation).epilogue) = epilogue.tape;
+  Values inputs{heavy.input(0), heavy.input(1), bias};
+  inputs.insert(inputs.end(), epilogue.inputs.begin() + 1, epilogue.inputs.end());
+  return heavy.module().emit(std::move(operation), std::move(inputs), heavy.type(), heavy.shape());
+}
+
+/// A convolution counts all positions along one axis, so an operand must vary along all of them or none.
+bool suits_convolution(Value operand, const Shape& shape) {
+  Shape positions = shape;
+  positions[1] = aligned_size(operand, static_cast<int>(shape.size()), 1);
+  return same_but_for_units(operand.shape(), {}) || runs_along(operand, shape, 1) ||
+         same_but_for_units(operand.shape(), positions);
+}
+
+bool is_fusable(Value value, const Uses& uses) {
+  return (value.as<Map>() != nullptr || takes_epilogue(value)) && uses.is_private(value);
+}
+
+bool reorders(Value value) { return value.as<Reshape>() != nullptr || value.as<Transpose>() != nullptr; }
+
+/// Whether only views that nothing else uses lie between `value` and something fusable.
+bool leads_to_fusable(Value value, const Uses& uses) {
+  constexpr int max_views = 4;
+  for (int i = 0; i < max_views && reorders(value) && uses.is_private(value); ++i) value = value.input(0);
+  return is_fusable(value, uses);
+}
+
+/// For an `operand` that broadcasts to `view`: what meets the same elements of the view's input, or null.
+Value unviewed(Value operand, Value view) {
+  const auto* op = view.as<Transpose>();
+  const Value aligned = reframed(operand, view.shape(), op != nullptr ? view.shape() : view.input(0).shape());
+  if (op == nullptr || !aligned) return aligned;
+  Axes inverse(view.rank());
+  for (int axis = 0; axis < view.rank(); ++axis) inverse[op->order[axis]] = axis;
+  return transpose(aligned, std::move(inverse));
+}
+
+/// Does `work` on `inputs` above the views that make input number `lead`, or gives null.
+Value map_above_views(const Map& work, DataType type, Values inputs, std::size_t lead) {
+  const Value view = inputs[lead];
+  if (!reorders(view)) return view.module().emit(work, std::move(inputs), type, view.shape());
+  for (Value& input : inputs) {
+    input = input == view ? view.input(0) : unviewed(input, view);
+    if (!input) return {};
+  }
+  const Value result = map_above_views(work, type, std::move(inputs), lead);
+  return result ? view.module().emit(view.producer()->operation, {result}, type, view.shape()) : Value();
+}
+
+}  // namespace
+
+Value fuse_maps(Value value, const Uses& uses) {
+  if (value.as<Map>() == nullptr) return {};
+  Expression fused = grow_expression(value, uses);
+  const Values& before = value.producer()->inputs;
+  if (std::ranges::is_permutation(fused.inputs, before)) return {};
+  return value.module().emit(Map{std::move(fused.tape)}, std::move(fused.inputs), value.type(),
+                             value.shape());
+}
+
+Value fuse_epilogue(Value value, const Uses& uses) {
+  if (value.as<Map>() == nullptr || value.type() != DataType::float32) return {};
+  const Values& inputs = value.producer()->inputs;
+  for (const Value heavy : inputs) {
+    if (!takes_epilogue(heavy) || !uses.is_private(heavy) || heavy.shape() != value.shape()) continue;
+    const auto suits = [&](Value input) { return suits_convolution(input, value.shape()); };
+    if (heavy.as<Conv>() != nullptr && !std::ranges::all_of(inputs, suits)) continue;
+    if (const auto epilogue = substitute({value.as<Map>()->tape, inputs}, heavy, epilogue_of(heavy))) {
+      return with_epilogue(heavy, heavy.input(bias_input), *epilogue);
+    }
+  }
+  return {};
+}
+
+Value extract_bias(Value value, const Uses&) {
+  if (!takes_epilogue(value) || value.input(bias_input)) return {};
+  const Expression epilogue = epilogue_of(value);
+  const auto uses_result = [](const math::Instruction& step) {
+    return std::count(step.operands, step.operands + math::info_of(step.formula).arity, 0) > 0;
+  };
+  if (std::ranges::count_if(epilogue.tape, uses_result) != 1) return {};
+  const auto step = std::ranges::find_if(epilogue.tape, uses_result);
+  const std::size_t other = std::max(step->operands[0], step->operands[1]);
+  if (step->formula != math::Formula::Add || other == 0 || other >= epilogue.inputs.size()) return {};
+  const Value bias = epilogue.inputs[other];
+  const int axis = channel_axis(value);
+  if (!runs_along(bias, value.shape(), axis)) return {};
+  return with_epilogue(value, reshaped(bias, {value.size(axis)}),
+                       without_step(epilogue, static_cast<int>(step - epilogue.tape.begin())));
+}
+
+Value sink_views(Value value, const Uses& uses) {
+  if (value.as<Map>() == nullptr) return {};
+  const Values& inputs = value.producer()->inputs;
+  // It stays beside anything that it could not be fused with, or else it would move to and fro.
+  const auto is_beside = [&](Value input) {
+    return input.shape() == value.shape() && is_fusable(input, uses);
+  };
+  if (std::ranges::any_of(inputs, is_beside)) return {};
+
+  for (std::size_t lead = 0; lead < inputs.size(); ++lead) {
+    const Value view = inputs[lead];
+    if (!same_but_for_units(view.shape(), value.shape()) || !leads_to_fusable(view, uses)) continue;
+    Values aligned = inputs;
+    if (view.shape() != value.shape()) {
+      for (Value& input : aligned) input = reframed(input, value.shape(), view.shape());
+    }
+    if (const Value result = map_above_views(*value.as<Map>(), value.type(), std::move(aligned), lead)) {
+      return reshaped(result, value.shape());
+    }
+  }
+  return {};
+}
+
+}  // namespace supple::passes

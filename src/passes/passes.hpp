@@ -1,0 +1,78 @@
+#pragma once
+
+// The steps of the pipeline, by the file that holds them. Most are rules: see passes/rewriter.hpp.
+// All keep results up to the rounding of floats, with NaN, infinities and empty tensors.
+
+#include "passes/rewriter.hpp"
+
+namespace supple::passes {
+
+// shape_chains.cpp
+/// Integer arithmetic on sizes becomes a literal, which the host works out.
+ir::Value resolve_shape_chain(ir::Value value, const Uses& uses);
+
+// constant_folding.cpp
+/// Computes what depends on nothing, unless it would fail, grow large, or copy a weight.
+void fold_constants(ir::Module& module);
+
+// repeated_code.cpp
+/// A rule, good for one `rewrite`, that replaces a node by an earlier one that does the same.
+Rule merge_repeats();
+
+// views.cpp
+/// Merges chains of views, and drops those that change nothing.
+ir::Value simplify_view(ir::Value value, const Uses& uses);
+/// Elementwise work on a broadcast is done before it, at the smaller size.
+ir::Value sink_broadcasts(ir::Value value, const Uses& uses);
+
+// algebra.cpp
+/// Identities of single formulas, casts and reductions.
+ir::Value simplify_algebra(ir::Value value, const Uses& uses);
+/// `Pow(x, 0.5)` through Sqrt. It comes after the norms, which know that spelling.
+ir::Value expand_half_power(ir::Value value, const Uses& uses);
+
+// lookups.cpp
+/// Indices that only count along an axis are no indices, and a Gather with none is a view.
+ir::Value simplify_gather(ir::Value value, const Uses& uses);
+/// A one-hot matrix times a constant picks rows of a table.
+ir::Value look_up_one_hot(ir::Value value, const Uses& uses);
+/// Elementwise work on rows from a small constant table is done on the table.
+ir::Value fold_into_table(ir::Value value, const Uses& uses);
+
+// activations.cpp
+/// Gelu in both forms, Silu and Sigmoid.
+ir::Value match_activation(ir::Value value, const Uses& uses);
+
+// norms.cpp
+/// Layer and RMS norms.
+ir::Value match_norm(ir::Value value, const Uses& uses);
+/// A scale or a bias after a norm goes into it.
+ir::Value absorb_norm_factor(ir::Value value, const Uses& uses);
+/// Softmax and its logarithm.
+ir::Value match_softmax(ir::Value value, const Uses& uses);
+
+// attention.cpp
+/// A product, elementwise work, a softmax and another product.
+ir::Value match_attention(ir::Value value, const Uses& uses);
+/// Attention takes over the scales of its query and key, and the repetition of key and value heads.
+ir::Value simplify_attention(ir::Value value, const Uses& uses);
+
+// hoisting.cpp
+/// Moves work that is the same in each trip to before its loop.
+void hoist_invariants(ir::Module& module);
+
+// fusion.cpp
+/// A Map takes in its scalar constants, and the Maps that only it uses.
+ir::Value fuse_maps(ir::Value value, const Uses& uses);
+/// A Map after a product or a convolution becomes its epilogue.
+ir::Value fuse_epilogue(ir::Value value, const Uses& uses);
+/// An epilogue's first step becomes a bias, if it adds one number for each column or channel.
+ir::Value extract_bias(ir::Value value, const Uses& uses);
+/// A Map moves above the views that part it from something that it can be fused with.
+ir::Value sink_views(ir::Value value, const Uses& uses);
+
+// merged_products.cpp
+/// Products of one matrix with several constants, as for Q, K and V, become slices of one product.
+void merge_products(ir::Module& module);
+
+}  // namespace supple::passes

@@ -1,0 +1,137 @@
+#include "passes/queries.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/elements.hpp"
+
+namespace supple::passes {
+
+using namespace ir;
+using math::Formula;
+
+namespace {
+
+bool is_not_unit(Dim size) { return size != 1; }
+
+}  // namespace
+
+std::optional<Formula> formula_of(Value value) {
+  const auto* op = value.as<Map>();
+  if (op == nullptr || op->tape.size() != 1) return std::nullopt;
+  const math::Instruction& step = op->tape[0];
+  for (int i = 0; i < math::info_of(step.formula).arity; ++i) {
+    if (step.operands[i] != i) return std::nullopt;
+  }
+  return step.formula;
+}
+
+bool may_fail(const Node& node) {
+  const auto* op = node.as<Map>();
+  if (op == nullptr) return node.as<Gather>() != nullptr;
+  return std::ranges::any_of(op->tape, [](const math::Instruction& step) {
+    return is_integer(step.type) && (step.formula == Formula::Div || step.formula == Formula::Mod ||
+                                     step.formula == Formula::Remainder || step.formula == Formula::Pow);
+  });
+}
+
+Value viewed_constant(Value value) {
+  constexpr int max_views = 8;
+  for (int i = 0; i < max_views && value.producer() != nullptr && value.producer()->is_view(); ++i) {
+    value = value.input(0);
+  }
+  return value.as<Constant>() != nullptr ? value : Value();
+}
+
+Dim aligned_size(Value x, int rank, int axis) { return axis < rank - x.rank() ? 1 : x.size(axis - rank); }
+
+bool runs_along(Value x, const Shape& shape, int axis) {
+  const int rank = static_cast<int>(shape.size());
+  return std::ranges::all_of(std::views::iota(0, rank),
+                             [&](int i) { return aligned_size(x, rank, i) == (i == axis ? shape[i] : 1); });
+}
+
+bool same_but_for_units(const Shape& a, const Shape& b) {
+  return std::ranges::equal(a | std::views::filter(is_not_unit), b | std::views::filter(is_not_unit));
+}
+
+bool only_broadcasts(Value value) {
+  if (value.as<Expand>() == nullptr) return false;
+  const Value x = value.input(0);
+  for (int back = 1; back <= x.rank(); ++back) {
+    if (x.size(-back) != 1 && x.size(-back) != value.size(-back)) return false;
+  }
+  return true;
+}
+
+std::optional<int64_t> start_of_range(Value value) {
+  constexpr int64_t max_count = 1 << 16;
+  const auto* op = value.as<Constant>();
+  if (op == nullptr || !is_signed_integer(value.type())) return std::nullopt;
+  const int64_t count = *value.count().constant();
+  if (count == 0 || count > max_count) return std::nullopt;
+  const ConstMemory bytes = op->weight->bytes();
+  const int64_t start = integer_at(bytes.get(), value.type(), 0);
+  if (start < -max_count || start > max_count) return std::nullopt;
+  for (int64_t i = 1; i < count; ++i) {
+    if (integer_at(bytes.get(), value.type(), i) != start + i) return std::nullopt;
+  }
+  return start;
+}
+
+Value reshaped(Value x, Shape shape) {
+  return x.shape() == shape ? x : x.module().emit(Reshape{}, {x}, x.type(), std::move(shape));
+}
+
+Value expanded(Value x, Shape shape) {
+  return x.shape() == shape ? x : x.module().emit(Expand{}, {x}, x.type(), std::move(shape));
+}
+
+std::optional<std::vector<AxisGroup>> group_axes(const Shape& from, const Shape& to) {
+  struct Cursor {
+    const Shape& shape;
+    int next = 0;
+
+    bool at_end() {
+      while (next < std::ssize(shape) && shape[next] == 1) ++next;
+      return next == std::ssize(shape);
+    }
+    Dim take(Axes& axes) { return shape[axes.emplace_back(next++)]; }
+  };
+  Cursor source{from};
+  Cursor target{to};
+  std::vector<AxisGroup> groups;
+  while (!source.at_end() && !target.at_end()) {
+    AxisGroup& group = groups.emplace_back();
+    Dim source_count = source.take(group.from);
+    Dim target_count = target.take(group.to);
+    while (source_count != target_count) {
+      if (source_count == 0 || target_count == 0) return std::nullopt;
+      if (!source.at_end() && (target.at_end() || divide_exactly(target_count, source_count))) {
+        source_count = source_count * source.take(group.from);
+      } else if (!target.at_end()) {
+        target_count = target_count * target.take(group.to);
+      } else {
+        return std::nullopt;
+      }
+    }
+  }
+  if (!source.at_end() || !target.at_end()) return std::nullopt;
+  return groups;
+}
+
+Value reframed(Value x, const Shape& from, const Shape& to) {
+  if (same_but_for_units(x.shape(), from)) return reshaped(x, to);
+  const auto groups = group_axes(from, to);
+  if (!groups) return {};
+  Shape shape(to.size(), 1);
+  for (const AxisGroup& group : *groups) {
+    const auto varies = [&](int axis) { return aligned_size(x, static_cast<int>(from.size()), axis) != 1; };
+    if (std::ranges::none_of(group.from, varies)) continue;
+    if (!std::ranges::all_of(group.from, varies)) return {};
+    for (const int axis : group.to) shape[axis] = to[axis];
+  }
+  return reshaped(x, std::move(shape));
+}
+
+}  // namespace supple::passes

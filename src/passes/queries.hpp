@@ -1,0 +1,53 @@
+#pragma once
+
+// Small questions about values, and views that need no check, which several passes share.
+
+#include <optional>
+
+#include "ir/build.hpp"
+
+namespace supple::passes {
+
+/// The formula of a Map of one instruction whose operands are the node's inputs, as all are before fusion.
+std::optional<math::Formula> formula_of(ir::Value value);
+
+/// Whether running the node can stop the run because of the elements that it meets.
+bool may_fail(const ir::Node& node);
+
+/// The constant that `value` is a view of, or null.
+ir::Value viewed_constant(ir::Value value);
+
+/// The size of `x` along an axis of something with `rank` axes that it broadcasts to.
+ir::Dim aligned_size(ir::Value x, int rank, int axis);
+
+/// Whether `x`, which broadcasts to `shape`, has its size along `axis` and size 1 along all others.
+bool runs_along(ir::Value x, const ir::Shape& shape, int axis);
+
+/// Whether the two differ only in axes of size 1.
+bool same_but_for_units(const ir::Shape& a, const ir::Shape& b);
+
+/// Whether `value` is an Expand of something that broadcasts to it, in the sense of ir/operations.hpp.
+bool only_broadcasts(ir::Value value);
+
+/// The first element of an integer constant whose elements count up by one.
+std::optional<std::int64_t> start_of_range(ir::Value value);
+
+/// The caller knows that the counts are equal.
+ir::Value reshaped(ir::Value x, ir::Shape shape);
+/// The caller knows that each size fits.
+ir::Value expanded(ir::Value x, ir::Shape shape);
+
+/// The axes of two shapes that hold the same elements when one is reshaped to the other.
+struct AxisGroup {
+  ir::Axes from;
+  ir::Axes to;
+};
+
+/// The smallest such groups, without axes of size 1; nothing if they cannot be proved.
+std::optional<std::vector<AxisGroup>> group_axes(const ir::Shape& from, const ir::Shape& to);
+
+/// For an `x` that broadcasts to `from`: the view that broadcasts to `to` and meets the same elements, or
+/// null if there is none.
+ir::Value reframed(ir::Value x, const ir::Shape& from, const ir::Shape& to);
+
+}  // namespace supple::passes
