@@ -1,0 +1,1 @@
+"""Random ONNX graphs that are valid at every size, for checking the whole pipeline."""

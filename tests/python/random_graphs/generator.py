@@ -1,0 +1,97 @@
+"""Puts steps, patterns and control flow together."""
+
+import numpy as np
+
+from .builder import Value
+from .chooser import SYMBOLS, Chooser
+from .patterns import PATTERNS
+from .steps import STEPS
+
+
+def grow(g: Chooser, count: int) -> None:
+    choices = STEPS | PATTERNS | ({branch: 3, loop: 3} if g.depth < 2 else {})
+    for step in g.dice.choices(list(choices), list(choices.values()), k=count):
+        if (result := step(g)) is not None:
+            g.results.append(result)
+
+
+def nested(g: Chooser, inputs: list[Value], finish):
+    """A graph of a few steps, which may use all that lies around it. `finish` gives its outputs."""
+    outer = g.results
+    g.results, g.depth = outer + inputs[2:], g.depth + 1
+
+    def body():
+        grow(g, g.dice.randint(0, 3))
+        return finish()
+
+    result = g.nested(inputs, body)
+    g.results, g.depth = outer, g.depth - 1
+    return result
+
+
+def mixed_into(g: Chooser, x: Value) -> Value:
+    """A float32 value of the shape of `x` that depends on the latest result."""
+    y = g.results[-1].cast(np.float32).map("Clip", -2, 2)
+    if y.shape != x.shape and y.rank > 0:
+        y = (y.reduce("Sum", range(y.rank), keep=False) * 0.05).map("Tanh")
+    return g.one_of(x * 0.5 + y, y - x, x)
+
+
+def condition(g: Chooser) -> Value:
+    form = g.one_of("input", "size", "data", "data", "constant")
+    if form == "input":
+        return g.input(dtype=bool)
+    if form == "size":
+        return g.scalar_size(g.one_of(*SYMBOLS)).map("Less", 3)
+    if form == "data":
+        return g.input(3).reduce("Max", keep=False).map("Greater", 1)
+    return g.constant(g.chance(0.5))
+
+
+def branch(g: Chooser) -> Value:
+    x = g.floats()
+    differ = x.rank > 0 and g.chance(0.3)
+    choice = condition(g)
+    first, _ = nested(g, [], lambda: [mixed_into(g, x)])
+    second, _ = nested(g, [], lambda: [g.concat([mixed_into(g, x), x], 0) if differ else mixed_into(g, x)])
+    y = g.new_value(x.with_size(0, g.new_size()) if differ else x.shape, x.dtype, exact=False)
+    g.add("If", [choice], [y], then_branch=first, else_branch=second)
+    return y
+
+
+def loop(g: Chooser) -> Value:
+    initial = g.floats()
+    trips = g.one_of(2, *SYMBOLS)
+    limit = g.scalar_size(trips)
+    form = g.one_of("plain", "stacks", "stops", *["grows"] * (initial.rank > 0))
+    start = condition(g) if form == "stops" else g.constant(True)
+    trip, goes_on = g.new_value((), np.int64), g.new_value((), bool)
+    shape = initial.with_size(0, g.new_size()) if form == "grows" else initial.shape
+    state = g.new_value(shape, np.float32, exact=False)
+
+    def finish() -> list[Value]:
+        after = mixed_into(g, state) + trip.cast(np.float32) * 0.25
+        if form == "stops":
+            return [trip.map("Less", g.input(dtype=np.int64)), after]
+        if form == "stacks":  # With two axes or more, the reference's stack has the right elements.
+            return [goes_on, after, mixed_into(g, state).unsqueeze(0).unsqueeze(0)]
+        return [goes_on, g.concat([after, initial], 0) if form == "grows" else after]
+
+    body, _ = nested(g, [trip, goes_on, state], finish)
+    last = g.new_value(initial.with_size(0, g.new_size()) if form == "grows" else shape, np.float32, False)
+    stack = g.new_value((trips, 1, 1, *shape), np.float32, exact=False)
+    g.add("Loop", [limit, start, initial], [last, stack] if form == "stacks" else [last], body=body)
+    if form != "stacks":
+        return last
+    g.values.remove(stack)  # The reference gives it another shape.
+    g.results.append(last)
+    return stack.reshape(trips, *shape)
+
+
+def generate(seed: int) -> tuple[Chooser, list[Value]]:
+    """A graph and its outputs: the last result, and some others."""
+    g = Chooser(seed)
+    while not any(x in g.values for x in g.results):
+        grow(g, g.dice.randint(1, 7))
+    made = list(dict.fromkeys(x for x in g.results if x in g.values))
+    return g, [x for x in made[:-1] if g.chance(0.4)] + made[-1:]

@@ -1,0 +1,98 @@
+"""Random graphs give the same results optimised, unoptimised, reused, fresh and in ONNX's reference.
+
+SUPPLE_RANDOM_GRAPHS sets how many graphs to try, and SUPPLE_FIRST_SEED where to start. To see the graph of a
+failure, run that one seed: it is printed in ONNX's text form.
+"""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+import supple
+
+from .chooser import SYMBOLS, Chooser
+from .comparison import assert_close, reference_results
+from .generator import generate
+
+FIRST = int(os.environ.get("SUPPLE_FIRST_SEED", "0"))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("SUPPLE_RANDOM_GRAPHS", "2000")))
+BATCH = 100
+
+
+def outcome(model: supple.Model, feeds: dict) -> dict | None:
+    try:
+        return model.run(feeds)
+    except (supple.InputError, supple.RunError):
+        return None
+
+
+def with_special_floats(g: Chooser, feeds: dict) -> dict:
+    feeds = {name: array.copy() for name, array in feeds.items()}
+    for array in feeds.values():
+        if array.dtype.kind == "f" and array.size and g.chance(0.5):
+            array.flat[g.dice.randrange(array.size)] = g.one_of(np.nan, np.inf, -np.inf, -0.0)
+    return feeds
+
+
+def with_odd_size(g: Chooser, feeds: dict) -> dict:
+    """One input breaks with the others on a named size, which may still broadcast."""
+    places = [(x, axis) for x in g.inputs for axis, size in enumerate(x.shape) if isinstance(size, str)]
+    if not places:
+        return feeds
+    x, axis = g.one_of(*places)
+    shape = list(feeds[x.name].shape)
+    shape[axis] = g.one_of(1, 1, shape[axis] + 1)
+    return feeds | {x.name: g.random(shape, x.dtype)}
+
+
+def check(g: Chooser, proto: onnx.ModelProto) -> int:
+    """Gives the number of calls that the reference could check."""
+    data = proto.SerializeToString()
+    optimised, plain = supple.load(data, threads=1), supple.load(data, threads=1, optimize=False)
+    reference = ReferenceEvaluator(proto)
+    tolerance = 2e-2 if any(x.dtype == np.float16 for x in g.values) else 1e-3
+
+    choices = [(2, 3, 4, 5), (1, 1, 2, 3), (0, 1, 2)]
+    calls = [g.feeds(**{name: g.one_of(*sizes) for name in SYMBOLS}) for sizes in choices]
+    usual = calls[0]
+    g.dice.shuffle(calls)
+    checked, kept = 0, []
+    for number, feeds in enumerate(calls):
+        what = f"call {number} with {[array.shape for array in feeds.values()]}"
+        expected = plain.run(feeds)
+        if (truth := reference_results(reference, feeds)) is not None:
+            assert_close(expected, truth, tolerance, f"unoptimised against the reference, {what}")
+            checked += 1
+        kept.append((optimised.run(feeds), expected, f"optimised against unoptimised, {what}"))
+
+    for kind, feeds in [("special", with_special_floats(g, usual)), ("odd", with_odd_size(g, usual))]:
+        what = f"the {kind} call with {[array.shape for array in feeds.values()]}"
+        actual, expected = outcome(optimised, feeds), outcome(plain, feeds)
+        assert (actual is None) == (expected is None), f"only one model fails {what}"
+        if expected is not None:
+            kept.append((actual, expected, f"optimised against unoptimised, {what}"))
+
+    again = g.one_of(*calls)
+    fresh = supple.load(data, threads=1).run(again)
+    assert_close(optimised.run(again), fresh, tolerance, "reused against fresh")
+    for actual, expected, what in kept:  # Only now, since later runs must leave them alone.
+        assert_close(actual, expected, tolerance, what)
+    return checked
+
+
+@pytest.mark.parametrize("first", SEEDS[::BATCH])
+def test_random_graphs_agree(first):
+    seeds = range(first, min(first + BATCH, SEEDS.stop))
+    checked = 0
+    for seed in seeds:
+        g, outputs = generate(seed)
+        proto = g.model(outputs)
+        try:
+            checked += check(g, proto)
+        except Exception as error:
+            print(onnx.printer.to_text(proto))
+            raise AssertionError(f"seed {seed}") from error
+    assert checked >= len(seeds), "the reference must have checked at least a third of the calls"
