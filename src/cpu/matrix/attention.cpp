@@ -27,12 +27,10 @@ class Head {
     const int64_t key_head = head / (attention_.heads / attention_.key_heads);
     query_ = locate<const float>(attention_.query, batch, head);
     output_ = locate<float>(attention_.output, batch, head);
-    keys_ = locate<const float>(attention_.key, batch, key_head);
+    const Rows<const float> keys = locate<const float>(attention_.key, batch, key_head);
     const Rows<const float> values = locate<const float>(attention_.value, batch, key_head);
-    if (args.packs_keys) {
-      key_panels_ = make_panels(StridedMatrix::of(keys_.data, 1, keys_.stride), attention_.depth,
-                                attention_.keys, true);
-    }
+    key_panels_ = make_panels(StridedMatrix::of(keys.data, 1, keys.stride), attention_.depth, attention_.keys,
+                              args.packs_keys);
     value_panels_ = make_panels(StridedMatrix::of(values.data, values.stride, 1), attention_.keys,
                                 attention_.value_depth, args.packs_values);
   }
@@ -73,8 +71,7 @@ class Head {
     scores.start_operands_at(queries.begin);
     scores.scale = attention_.scale;
     const Left left{queries.size(), attention_.depth, query_.from(queries.begin, 0)};
-    if (args_.packs_keys) return multiply(tiles_, left, key_panels_, {0, std::ssize(key_panels_)}, scores, 0);
-    multiply_by_transpose(tiles_, left, keys_, {0, attention_.keys}, scores, 0);
+    multiply(tiles_, left, key_panels_, {0, std::ssize(key_panels_)}, scores, 0);
   }
 
   const Attention::Args& args_;
@@ -86,7 +83,7 @@ class Head {
   Panel* free_panel_;
   float* free_floats_;
   Rows<const float> query_;
-  Rows<const float> keys_;
+
   Rows<float> output_;
   std::span<const Panel> key_panels_;
   std::span<const Panel> value_panels_;
@@ -116,8 +113,10 @@ Attention::Args Attention::bind(const Parameters& attention, runtime::Binder& bi
   const int threads = args.parallel ? threads_ : 1;
   const int64_t pieces = std::min(divide_up(4 * (threads - 1), heads), attention.queries / queries_at_once);
   args.queries = Pieces::about(pieces, attention.queries, tile_rows);
-  args.packs_keys = attention.queries > most_rows_for_dot_products;
-  args.packs_values = attention.queries > most_rows_in_place || value_depth != attention.value_depth;
+  args.packs_keys = !suits_in_place(tiles_, {nullptr, 1, attention.key.strides[2]}, attention.queries,
+                                    attention.keys, attention.depth);
+  args.packs_values = !suits_in_place(tiles_, {nullptr, attention.value.strides[2], 1}, attention.queries,
+                                      attention.value_depth, attention.keys);
 
   args.panels = {binder, threads,
                  divide_up(keys, tiles_.panel_columns) + divide_up(value_depth, tiles_.panel_columns)};

@@ -49,7 +49,7 @@ struct ConvolutionTile {
     for (const Tap& tap : input.taps) {
       const float* x = start + tap.input * input.channels;
       SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
-        const Floats weights = load(panel.rows.data + (tap.index * vectors + v) * lanes);
+        const Floats weights = load(panel.matrix.floats() + (tap.index * vectors + v) * lanes);
         SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
           sums.at[r][v] = hn::MulAdd(sums.read(x + r * input.step, v, last), weights, sums.at[r][v]);
         }
@@ -74,7 +74,7 @@ struct ConvolutionTile {
         for (int k = 0; k < group.inputs; ++k) {
           const auto picks = hn::IndicesFromVec(FloatTag(), group_starts + hn::Set(IntTag(), k));
           const Floats weights =
-              load(panel.rows.data + ((tap.index * group.inputs + k) * vectors + v) * lanes);
+              load(panel.matrix.floats() + ((tap.index * group.inputs + k) * vectors + v) * lanes);
           SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
             sums.at[r][v] = hn::MulAdd(hn::TableLookupLanes(channels[r], picks), weights, sums.at[r][v]);
           }

@@ -9,8 +9,6 @@
 namespace supple::cpu {
 namespace {
 
-using Method = MatMul::Method;
-
 /// Where one product of the batch lies.
 template <class T>
 struct Operands {
@@ -29,16 +27,6 @@ struct Operands {
   Rows<const T> b;
   int64_t b_column_stride = 0;
 };
-
-Method choose_method(const math::MatMul& product, const Tiles& tiles) {
-  if (product.type != DataType::float32) return Method::other_type;
-  if (!product.weights.empty()) return Method::packed;
-  if (product.b.strides.back() == 1 && product.rows <= most_rows_in_place) return Method::in_place;
-  const bool is_thin = product.rows <= most_rows_for_dot_products ||
-                       (product.columns <= 2 && product.depth >= 4 * tiles.lanes);
-  return product.b.strides[product.batch.size] == 1 && is_thin ? Method::dot_products
-                                                               : Method::packed_in_launch;
-}
 
 /// Integers come as unsigned, which wrap around.
 template <class T>
@@ -89,17 +77,12 @@ void run_float32(const MatMul::Args& args, const Stream& stream, const Schedule:
   const Operands<float> at(product, stream, task.item);
   const Output output(at.c, stream.resolve<const float>(product.bias), args.epilogue, stream, task.item);
   const Left a{task.rows.size(), product.depth, at.a.from(task.rows.begin, 0)};
-  if (args.method == Method::packed)
-    return multiply(tiles, a, args.panels, task.panels, output, task.rows.begin);
+  if (!args.panels.empty()) return multiply(tiles, a, args.panels, task.panels, output, task.rows.begin);
 
-  if (args.method == Method::dot_products) {
-    return multiply_by_transpose(tiles, a, {at.b.data, at.b_column_stride}, columns_of(args, task.panels),
-                                 output, task.rows.begin);
-  }
   const StridedMatrix b = StridedMatrix::of(at.b.data, at.b.stride, at.b_column_stride);
   for (int64_t index = task.panels.begin; index < task.panels.end; ++index) {
     const Range columns = columns_of(args, {index, index + 1});
-    const bool in_place = args.method == Method::in_place && tiles.padded(columns.size()) == columns.size();
+    const bool in_place = suits_in_place(tiles, b, a.rows, columns.size(), product.depth);
     const Panel panel =
         in_place ? panel_in_place(b, columns)
                  : pack_panel(tiles, b, product.depth, columns, args.panel.of(stream, task.thread));
@@ -119,18 +102,16 @@ MatMul::MatMul(const Parameters& product, Device& device)
 }
 
 MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) const {
-  const Method method = choose_method(product, tiles_);
   const Schedule schedule(
       {.batch = std::accumulate(product.batch.begin(), product.batch.end(), int64_t{1}, std::multiplies()),
        .rows = product.rows,
        .columns = product.columns,
        .depth = product.depth,
-       .panels = method == Method::packed ? std::ssize(weights_.panels())
-                                          : divide_up(product.columns, tiles_.panel_columns)},
+       .panels = product.weights.empty() ? divide_up(product.columns, tiles_.panel_columns)
+                                         : std::ssize(weights_.panels())},
       threads_);
-  Args args{&product,          &tiles_,  method,
-            weights_.panels(), schedule, epilogue_.bind(product.epilogue, product.batch)};
-  if (method == Method::packed_in_launch || method == Method::in_place) {
+  Args args{&product, &tiles_, weights_.panels(), schedule, epilogue_.bind(product.epilogue, product.batch)};
+  if (product.weights.empty() && product.type == DataType::float32) {
     const int64_t width = tiles_.padded(std::min(product.columns, tiles_.panel_columns));
     args.panel = {binder, schedule.threads(), product.depth * width};
   }
@@ -139,19 +120,17 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
 
 void MatMul::launch(const Args& args, Stream& stream) {
   args.schedule.run(stream.pool(), [&](const Schedule::Task& task) {
-    if (args.method == Method::other_type) return run_other_type(args, stream, task);
+    if (args.product->type != DataType::float32) return run_other_type(args, stream, task);
     run_float32(args, stream, task);
   });
 }
 
 std::string MatMul::describe(const Args& args) {
-  constexpr const char* methods[] = {"packed", "packed_in_launch", "in_place", "dot_products", "blocks"};
   const Parameters& product = *args.product;
-  return fmt::format("{} batch={} rows={} columns={} depth={} bias={} epilogue={} method={} tasks={}",
+  return fmt::format("{} batch={} rows={} columns={} depth={} constant={} bias={} epilogue={} tasks={}",
                      name_of(product.type), to_string({product.batch.begin(), product.batch.end()}),
-                     product.rows, product.columns, product.depth, bool{product.bias},
-                     args.epilogue.describe(), methods[static_cast<int>(args.method)],
-                     args.schedule.task_count());
+                     product.rows, product.columns, product.depth, !args.panels.empty(), bool{product.bias},
+                     args.epilogue.describe(), args.schedule.task_count());
 }
 
 }  // namespace supple::cpu

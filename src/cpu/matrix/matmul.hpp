@@ -11,17 +11,14 @@ class MatMul {
  public:
   using Parameters = math::MatMul;
 
-  /// How the right side is read.
-  enum class Method : std::uint8_t { packed, packed_in_launch, in_place, dot_products, other_type };
-
   struct Args {
     const Parameters* product;
     const Tiles* tiles;
-    Method method;
-    std::span<const Panel> panels;
+
+    std::span<const Panel> panels;  ///< Empty unless the right side is constant.
     Schedule schedule;
     BoundEpilogue epilogue;
-    PerThread<float> panel;
+    PerThread<float> panel;  ///< Otherwise each task packs one panel at a time here.
   };
 
   MatMul(const Parameters& product, Device& device);

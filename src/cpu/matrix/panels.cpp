@@ -27,6 +27,19 @@ bool covers_weight(const math::ConstantView& view) {
   return view.offset == 0 && count * int64_t{sizeof(float)} == view.weight->size_in_bytes();
 }
 
+void copy_elements(StridedMatrix source, int64_t rows, int64_t columns, StridedMatrix target) {
+  // In bands, whose cache lines stay at hand whichever way each side runs.
+  constexpr int64_t side = 16;
+  for (int64_t first = 0; first < rows; first += side) {
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t row = first; row < std::min(first + side, rows); ++row) {
+        std::memcpy(const_cast<std::byte*>(target.from(row, column).data), source.from(row, column).data,
+                    sizeof(float));
+      }
+    }
+  }
+}
+
 /// Keeps its own copy of the view's axes, since it outlives them.
 auto unpacker(const math::ConstantView& view, int64_t groups, const Tiles& tiles) {
   return [sizes = std::vector(view.sizes.begin(), view.sizes.end()),
@@ -47,13 +60,17 @@ PanelLayout::PanelLayout(const Tiles& tiles, math::Array<int64_t> sizes, math::A
       groups_(groups),
       taps_(std::accumulate(sizes.begin() + 2, sizes.end(), int64_t{1}, std::multiplies())),
       group_columns_(sizes[0] / groups),
-      panels_per_group_(divide_up(group_columns_, tiles.panel_columns)) {}
+      panels_per_group_(divide_up(group_columns_, tiles.panel_columns)),
+      is_narrow_(tiles.is_narrow(group_columns_, sizes[1])) {}
 
 Panel PanelLayout::panel(int64_t index, const float* packed) const {
   const int64_t group = index / panels_per_group_;
   const int64_t column = index % panels_per_group_ * tiles_->panel_columns;
   const int64_t columns = std::min(tiles_->panel_columns, group_columns_ - column);
-  return {.rows = {packed + group * group_floats() + column * taps_ * sizes_[1], tiles_->padded(columns)},
+  const int64_t depth = taps_ * sizes_[1];
+  const float* start = packed + group * group_floats() + column * depth;
+  return {.matrix = is_narrow_ ? StridedMatrix::of(start, 1, depth)
+                               : StridedMatrix::of(start, tiles_->padded(columns), 1),
           .column = group * group_columns_ + column,
           .columns = columns,
           .a_offset = group * sizes_[1]};
@@ -76,9 +93,13 @@ void PanelLayout::pack(const std::byte* source, float* packed, ThreadPool& pool)
       for (int64_t index = tasks[task].begin; index < tasks[task].end; ++index) {
         const Panel target = panel(index, packed);
         for (int64_t tap = 0; tap < taps_; ++tap) {
-          tiles_->pack(matrix_of_tap(source, tap).from(depth.begin, target.column), depth.size(),
-                       target.columns,
-                       const_cast<float*>(target.rows.from(tap * sizes_[1] + depth.begin, 0).data));
+          const StridedMatrix from = matrix_of_tap(source, tap).from(depth.begin, target.column);
+          const StridedMatrix to = target.matrix.from(tap * sizes_[1] + depth.begin, 0);
+          if (is_narrow_) {
+            copy_elements(from, depth.size(), target.columns, to);
+          } else {
+            tiles_->pack(from, depth.size(), target.columns, const_cast<float*>(to.floats()));
+          }
         }
       }
     }
@@ -88,14 +109,9 @@ void PanelLayout::pack(const std::byte* source, float* packed, ThreadPool& pool)
 void PanelLayout::unpack(const float* packed, std::byte* original) const {
   for (int64_t index = 0; index < panel_count(); ++index) {
     const Panel source = panel(index, packed);
-    const float* row = source.rows.data;
     for (int64_t tap = 0; tap < taps_; ++tap) {
-      const StridedMatrix target = matrix_of_tap(original, tap).from(0, source.column);
-      for (int64_t k = 0; k < sizes_[1]; ++k, row += source.rows.stride) {
-        for (int64_t column = 0; column < source.columns; ++column) {
-          std::memcpy(const_cast<std::byte*>(target.from(k, column).data), row + column, sizeof(float));
-        }
-      }
+      copy_elements(source.matrix.from(tap * sizes_[1], 0), sizes_[1], source.columns,
+                    matrix_of_tap(original, tap).from(0, source.column));
     }
   }
 }

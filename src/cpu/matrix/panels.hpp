@@ -13,7 +13,7 @@ namespace supple::cpu {
 
 /// As many columns of the right side as one tile takes.
 struct Panel {
-  Rows<const float> rows;
+  StridedMatrix matrix;
   int64_t column = 0;  ///< The first, among those of the output.
   int64_t columns = 0;
   int64_t a_offset = 0;  ///< Where its group's channels start in each run of the left side.
@@ -23,12 +23,12 @@ struct Panel {
 inline Panel pack_panel(const Tiles& tiles, const StridedMatrix& matrix, int64_t depth, Range columns,
                         float* target) {
   tiles.pack(matrix.from(0, columns.begin), depth, columns.size(), target);
-  return {{target, tiles.padded(columns.size())}, columns.begin, columns.size()};
+  return {StridedMatrix::of(target, tiles.padded(columns.size()), 1), columns.begin, columns.size()};
 }
 
-/// Some columns of `matrix` where they lie. They must be adjacent, and fill whole vectors.
+/// Some columns of `matrix` where they lie. Its strides must suit `Strip::b`.
 inline Panel panel_in_place(const StridedMatrix& matrix, Range columns) {
-  return {{matrix.from(0, columns.begin).floats(), matrix.row_stride}, columns.begin, columns.size()};
+  return {matrix.from(0, columns.begin), columns.begin, columns.size()};
 }
 
 /// A right side as the model has it: `[columns, depth, taps...]`, with any strides. Its packed rows run over
@@ -46,7 +46,9 @@ class PanelLayout {
   void unpack(const float* packed, std::byte* original) const;
 
  private:
-  int64_t group_floats() const { return taps_ * sizes_[1] * tiles_->padded(group_columns_); }
+  int64_t group_floats() const {
+    return taps_ * sizes_[1] * (is_narrow_ ? group_columns_ : tiles_->padded(group_columns_));
+  }
   StridedMatrix matrix_of_tap(const std::byte* source, int64_t tap) const;
 
   const Tiles* tiles_ = nullptr;
@@ -56,6 +58,7 @@ class PanelLayout {
   int64_t taps_ = 0;
   int64_t group_columns_ = 0;
   int64_t panels_per_group_ = 0;
+  bool is_narrow_ = false;  // Then each column lies in one piece.
 };
 
 /// The panels of constants that lie side by side.

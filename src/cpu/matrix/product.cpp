@@ -19,7 +19,7 @@ class Passes {
     int64_t a_offset = 0;
     int64_t b_row = 0;  ///< What `a.meets` counts from.
 
-    int64_t first_b_row() const { return b_row + (a.meets != nullptr ? a.meets[0] : 0); }
+    int64_t first_b_row() const { return b_row + a.row_met_by(0); }
   };
 
   Pass operator[](int64_t index) const {
@@ -45,8 +45,8 @@ class Passes {
 };
 
 void prefetch_during(Strip& strip, const Panel& panel, const Passes::Pass& pass) {
-  strip.upcoming = panel.rows.from(pass.first_b_row(), 0).data;
-  strip.upcoming_floats = pass.a.segments * pass.a.depth * panel.rows.stride;
+  strip.upcoming = panel.matrix.from(pass.first_b_row(), 0).floats();
+  strip.upcoming_floats = pass.a.segments * pass.a.depth * panel.matrix.row_stride;
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, 
       const Rows<float> c = output.target.from(first_row, panel.column);
       Strip strip{.a = pass.a,
                   .a_offset = pass.a_offset + panel.a_offset,
-                  .b = panel.rows.from(pass.b_row, 0),
+                  .b = panel.matrix.from(pass.b_row, 0),
                   .columns = panel.columns,
                   .start = number > 0 ? Rows<const float>{c.data, c.stride}
                                       : Rows<const float>{output.bias, 0}.from(0, panel.column),
@@ -87,22 +87,10 @@ void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, 
   }
 }
 
-void multiply_by_transpose(const Tiles& tiles, const Left& a, Rows<const float> b, Range columns,
-                           const Output& output, int64_t first_row) {
-  for (int64_t row = 0; row < a.rows; ++row) {
-    float* sums = output.target.from(first_row + row, 0).data;
-    tiles.dot_rows(a.matrix.from(row, 0).data, b.from(columns.begin, 0), columns.size(), a.depth,
-                   output.scale, sums + columns.begin);
-    const float* addend = output.addend.from(first_row + row, 0).data;
-    if (output.bias == nullptr && addend == nullptr && !output.relu) continue;
-    for (int64_t column = columns.begin; column < columns.end; ++column) {
-      float sum = sums[column];
-      if (output.bias != nullptr) sum += output.bias[column];
-      if (addend != nullptr) sum += addend[column];
-      sums[column] = output.relu && sum < 0 ? 0 : sum;
-    }
-  }
-  output.run_tape({first_row, first_row + a.rows}, columns);
+bool suits_in_place(const Tiles& tiles, const StridedMatrix& b, int64_t rows, int64_t columns,
+                    int64_t depth) {
+  if (b.row_stride == 1) return rows <= 2 || tiles.is_narrow(columns, depth);
+  return b.column_stride == 1 && rows <= 2 * tile_rows && tiles.padded(columns) == columns;
 }
 
 }  // namespace supple::cpu

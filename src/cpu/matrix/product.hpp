@@ -17,13 +17,7 @@ inline constexpr int64_t depth_per_pass = 768;
 void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, Range range,
               const Output& output, int64_t first_row);
 
-/// With so few rows, packing a right side that changes would take longer than it saves. The first is for one
-/// whose depth is adjacent in memory, the second for one whose columns are.
-inline constexpr int64_t most_rows_for_dot_products = 2;
-inline constexpr int64_t most_rows_in_place = 2 * tile_rows;
-
-/// Like `multiply`, for a plain matrix `a` and a right side that has each of its columns as a row of `b`.
-void multiply_by_transpose(const Tiles& tiles, const Left& a, Rows<const float> b, Range columns,
-                           const Output& output, int64_t first_row);
+/// Whether a right side that is not constant is better read where it lies than packed, for `rows` rows.
+bool suits_in_place(const Tiles& tiles, const StridedMatrix& b, int64_t rows, int64_t columns, int64_t depth);
 
 }  // namespace supple::cpu

@@ -71,12 +71,9 @@ HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& sh
     sums.start(strip.start.from(row, 0), last);
     for (int64_t segment = 0; segment < left.segments; ++segment) {
       const float* a[rows];
-      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
-        a[r] = strip.a_offset + (left.table != nullptr ? left.table[segment * left.rows + row + r]
-                                                       : left.matrix.data + (row + r) * left.matrix.stride);
-      }
-      const int64_t b_row = left.meets != nullptr ? left.meets[segment] : segment * left.depth;
-      add_segment(sums, a, {strip.b.data + b_row * strip.b.stride, strip.b.stride}, left.depth, prefetcher);
+      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) a[r] = left.run(row + r, segment) + strip.a_offset;
+      add_segment(sums, a, {strip.b.from(left.row_met_by(segment), 0).floats(), strip.b.row_stride},
+                  left.depth, prefetcher);
     }
     if (strip.scale != 1) sums.scale(strip.scale);
     sums.finish(strip.addend.from(row, 0), strip.relu, strip.c.from(row, 0), last);
@@ -107,7 +104,64 @@ void multiply_strip(const Strip& strip) {
   if (tall_end < rows) of_height[height - 2](strip, {tall_end, rows}, prefetcher);
 }
 
+/// The sum of each vector's lanes, in the lane of its number. There is one vector, or one for each lane.
+template <int count>
+HWY_INLINE Floats sum_each(Floats (&vectors)[count]) {
+  if constexpr (count == 1) return hn::SumOfLanes(FloatTag(), vectors[0]);
+  SUPPLE_UNROLLED for (int pairs = count / 2; pairs > 0; pairs /= 2) {
+    SUPPLE_UNROLLED for (int i = 0; i < pairs; ++i) {
+      vectors[i] = hn::ConcatEven(FloatTag(), vectors[2 * i + 1], vectors[2 * i]) +
+                   hn::ConcatOdd(FloatTag(), vectors[2 * i + 1], vectors[2 * i]);
+    }
+  }
+  return vectors[0];
+}
+
+/// Works out a few sums whose depth lies along the vectors.
+template <int rows, int columns>
+HWY_INLINE void dot_tile(const Strip& strip, int64_t row, int64_t column) {
+  const Left& left = strip.a;
+  Sums<rows, columns> sums;
+  sums.clear();
+  for (int64_t segment = 0; segment < left.segments; ++segment) {
+    const float* a[rows];
+    SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) a[r] = left.run(row + r, segment) + strip.a_offset;
+    const float* b = strip.b.from(left.row_met_by(segment), column).floats();
+    const auto add = [&](int64_t k, const auto& read) HWY_ATTR {
+      SUPPLE_UNROLLED for (int c = 0; c < columns; ++c) {
+        const Floats weights = read(b + c * strip.b.column_stride + k);
+        SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) sums.at[r][c] =
+            hn::MulAdd(read(a[r] + k), weights, sums.at[r][c]);
+      }
+    };
+    int64_t k = 0;
+    for (; k + lanes <= left.depth; k += lanes) add(k, [](const float* x) HWY_ATTR { return load(x); });
+    if (k < left.depth) add(k, [&](const float* x) HWY_ATTR { return load_first(x, left.depth - k); });
+  }
+  SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+    Sums<1, 1> line;
+    line.start(strip.start.from(row + r, column), columns);
+    line.at[0][0] += sum_each(sums.at[r]);
+    line.scale(strip.scale);
+    line.finish(strip.addend.from(row + r, column), strip.relu, strip.c.from(row + r, column), columns);
+  }
+}
+
+HWY_NOINLINE void multiply_by_dot_products(const Strip& strip) {
+  const int64_t rows = strip.a.rows;
+  int64_t column = 0;
+  for (; column + lanes <= strip.columns; column += lanes) {
+    for (int64_t row = 0; row < rows; ++row) dot_tile<1, lanes>(strip, row, column);
+  }
+  for (; column < strip.columns; ++column) {
+    int64_t row = 0;
+    for (; row + 4 <= rows; row += 4) dot_tile<4, 1>(strip, row, column);
+    for (; row < rows; ++row) dot_tile<1, 1>(strip, row, column);
+  }
+}
+
 void multiply(const Strip& strip) {
+  if (strip.b.row_stride == 1) return multiply_by_dot_products(strip);
   with_vectors_for(strip.columns, [&](auto vectors) HWY_ATTR { multiply_strip<vectors>(strip); });
 }
 
@@ -162,35 +216,10 @@ void pack(const StridedMatrix& matrix, int64_t rows, int64_t columns, float* tar
   }
 }
 
-template <int count>
-HWY_INLINE void dot_some_rows(const float* a, Rows<const float> b, int64_t depth, float scale, float* c) {
-  Sums<count, 1> sums;
-  sums.clear();
-  int64_t k = 0;
-  for (; k + lanes <= depth; k += lanes) {
-    SUPPLE_UNROLLED for (int r = 0; r < count; ++r) {
-      sums.at[r][0] = hn::MulAdd(load(a + k), load(b.data + r * b.stride + k), sums.at[r][0]);
-    }
-  }
-  SUPPLE_UNROLLED for (int r = 0; r < count; ++r) {
-    Floats sum = sums.at[r][0];
-    if (k < depth) {
-      sum = hn::MulAdd(load_first(a + k, depth - k), load_first(b.data + r * b.stride + k, depth - k), sum);
-    }
-    c[r] = scale * hn::GetLane(hn::SumOfLanes(FloatTag(), sum));
-  }
-}
-
-void dot_rows(const float* a, Rows<const float> b, int64_t count, int64_t depth, float scale, float* c) {
-  int64_t row = 0;
-  for (; row + 4 <= count; row += 4) dot_some_rows<4>(a, b.from(row, 0), depth, scale, c + row);
-  for (; row < count; ++row) dot_some_rows<1>(a, b.from(row, 0), depth, scale, c + row);
-}
-
 }  // namespace
 
 const Tiles& tiles() {
-  static constexpr Tiles table{lanes, panel_vectors * lanes, multiply, pack, dot_rows};
+  static constexpr Tiles table{lanes, panel_vectors * lanes, multiply, pack};
   return table;
 }
 

@@ -25,35 +25,6 @@ struct Rows {
   }
 };
 
-/// The left side of a product. Each row has `segments` runs of `depth` adjacent floats.
-struct Left {
-  int64_t rows = 0;
-  int64_t depth = 0;
-  /// A plain matrix, whose rows are one segment. Unused if there is a `table`.
-  Rows<const float> matrix;
-  /// Where each run starts, as `table[segment * rows + row]`: a convolution's windows, left where they lie.
-  const float* const* table = nullptr;
-  int64_t segments = 1;
-  /// The first row of the right side that each segment meets. If null, they follow one another.
-  const int64_t* meets = nullptr;
-};
-
-/// `c = relu(scale * (start + a * b) + addend)` for all rows, and at most one panel's columns.
-struct Strip {
-  Left a;
-  int64_t a_offset = 0;  ///< Added to the start of each run.
-  Rows<const float> b;   ///< Each row can be read up to a whole number of vectors.
-  int64_t columns = 0;
-  Rows<const float> start;   ///< Optional. May be `c`.
-  Rows<const float> addend;  ///< Optional.
-  float scale = 1;
-  bool relu = false;
-  Rows<float> c;
-  /// Memory that the next strip will read. It is fetched at an even pace while this one works.
-  const float* upcoming = nullptr;
-  int64_t upcoming_floats = 0;
-};
-
 /// A float32 matrix with any strides, in elements, and any alignment.
 struct StridedMatrix {
   const std::byte* data = nullptr;
@@ -72,6 +43,44 @@ struct StridedMatrix {
   }
 };
 
+/// The left side of a product. Each row has `segments` runs of `depth` adjacent floats.
+struct Left {
+  int64_t rows = 0;
+  int64_t depth = 0;
+  /// A plain matrix, whose rows are one segment. Unused if there is a `table`.
+  Rows<const float> matrix;
+  /// Where each run starts, as `table[segment * rows + row]`: a convolution's windows, left where they lie.
+  const float* const* table = nullptr;
+  int64_t segments = 1;
+  /// The first row of the right side that each segment meets. If null, they follow one another.
+  const int64_t* meets = nullptr;
+
+  const float* run(int64_t row, int64_t segment) const {
+    return table != nullptr ? table[segment * rows + row] : matrix.data + row * matrix.stride;
+  }
+
+  int64_t row_met_by(int64_t segment) const { return meets != nullptr ? meets[segment] : segment * depth; }
+};
+
+/// `c = relu(scale * (start + a * b) + addend)` for all rows, and at most one panel's columns.
+struct Strip {
+  Left a;
+  int64_t a_offset = 0;  ///< Added to the start of each run.
+  /// Either its row stride is 1, and each sum is a dot product: for too few rows to repay a transposition, or
+  /// too few columns to fill a vector. Or else its column stride is 1, and each row can be read up to a whole
+  /// number of vectors.
+  StridedMatrix b;
+  int64_t columns = 0;
+  Rows<const float> start;   ///< Optional. May be `c`.
+  Rows<const float> addend;  ///< Optional.
+  float scale = 1;
+  bool relu = false;
+  Rows<float> c;
+  /// Memory that the next strip will read. It is fetched at an even pace while this one works.
+  const float* upcoming = nullptr;
+  int64_t upcoming_floats = 0;
+};
+
 /// The tile's shape and code for one instruction set.
 struct Tiles {
   int64_t lanes = 0;
@@ -82,11 +91,12 @@ struct Tiles {
   /// Copies `rows` by `columns` elements to rows of `padded(columns)`, which it fills up with zeros.
   void (*pack)(const StridedMatrix& source, int64_t rows, int64_t columns, float* target) = nullptr;
 
-  /// `c[i] = scale * dot(a, row i of b)`, for a single row, which would not repay transposing `b`.
-  void (*dot_rows)(const float* a, Rows<const float> b, int64_t count, int64_t depth, float scale,
-                   float* c) = nullptr;
-
   int64_t padded(int64_t columns) const { return (columns + lanes - 1) & -lanes; }
+
+  /// Whether dot products would beat a tile, most of whose lanes would be idle.
+  bool is_narrow(int64_t columns, int64_t depth) const {
+    return 4 * columns <= lanes && depth >= lanes * columns;
+  }
 
   /// Those of the instruction set in use.
   static const Tiles& chosen();

@@ -101,8 +101,8 @@ Winograd::Winograd(const math::Conv& conv, const WinogradForm& form, const Tiles
   for (int64_t column = 0; column < outputs_; column += tiles.panel_columns) {
     const int64_t columns = std::min(tiles.panel_columns, outputs_ - column);
     for (int64_t point = 0; point < form.points(); ++point, next += inputs_ * tiles.padded(columns)) {
-      panels_.push_back(
-          {{next, tiles.padded(columns)}, point * tiles.panel_columns, columns, point * point_stride_});
+      panels_.push_back({StridedMatrix::of(next, tiles.padded(columns), 1), point * tiles.panel_columns,
+                         columns, point * point_stride_});
     }
   }
 }
@@ -122,11 +122,11 @@ void Winograd::transform_filter(const PanelLayout& layout, const float* filter, 
   const bool parallel = layout.size_in_bytes() >= 256 << 10;
   run_tasks(pool, parallel, layout.panel_count(), [&](int64_t index, int /*thread*/) {
     const Panel panel = layout.panel(index, filter);
-    const int64_t length = inputs_ * panel.rows.stride;
+    const int64_t length = inputs_ * panel.matrix.row_stride;
     float* target = packed + panel.column * inputs_ * form_.points();
     for (int64_t done = 0; done < length; done += tiles_.panel_columns) {
       tiles_.multiply({.a = {form_.points(), form_.taps(), {factors.data(), form_.taps()}},
-                       .b = {panel.rows.data + done, length},
+                       .b = StridedMatrix::of(panel.matrix.floats() + done, length, 1),
                        .columns = std::min(tiles_.panel_columns, length - done),
                        .c = {target + done, length}});
     }

@@ -82,8 +82,9 @@ void check(const Case& test, std::string_view method = "") {
 
 TEST(Conv, MatchesTheDefinitionOnRandomShapes) {
   std::minstd_rand random(1);
-  constexpr int64_t channels[][3] = {{1, 1, 5},  {1, 3, 20}, {1, 35, 7}, {2, 5, 18}, {3, 2, 3}, {21, 1, 1},
-                                     {70, 1, 1}, {9, 1, 2},  {19, 4, 4}, {5, 3, 8},  {1, 4, 70}};
+  constexpr int64_t channels[][3] = {{1, 1, 5},  {1, 3, 20}, {1, 35, 7}, {2, 5, 18}, {3, 2, 3},
+                                     {21, 1, 1}, {70, 1, 1}, {9, 1, 2},  {19, 4, 4}, {5, 3, 8},
+                                     {2, 37, 2}, {1, 17, 1}, {1, 4, 70}};
   for (int round = 0; round < 220; ++round) {
     SCOPED_TRACE(round);
     const auto& [groups, inputs, outputs] = channels[round % std::size(channels)];

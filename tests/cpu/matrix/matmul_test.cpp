@@ -89,7 +89,8 @@ TEST(MatMul, ReadsEveryLayoutWithEveryEnding) {
       for (const Ending ending : all_endings) {
         for (const int64_t rows : {1, 5, 23}) check({rows, 83, 37, constant, layout, ending, rows != 5});
       }
-      check({40, 1, 130, constant, layout});
+      for (const int64_t columns : {1, 3, 4})
+        check({41, columns, 830, constant, layout, Ending::add_relu, true});
     }
   }
 }
