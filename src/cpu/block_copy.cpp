@@ -102,6 +102,26 @@ HWY_NOINLINE void transpose(Tag tag, Block<const T> source, Block<T> target, int
   }
 }
 
+/// From three colour planes to pixels, or back. There is at least a vector of pixels.
+template <bool to_pixels, class T>
+HWY_NOINLINE void transpose_colours(const T* source, T* target, int64_t plane_stride, int64_t pixels) {
+  const hn::ScalableTag<T> tag;
+  constexpr int64_t width = hn::MaxLanes(tag);
+  for (int64_t first = 0; first < pixels; first += width) {
+    const int64_t pixel = std::min(first, pixels - width);
+    if constexpr (to_pixels) {
+      const T* plane = source + pixel;
+      hn::StoreInterleaved3(hn::LoadU(tag, plane), hn::LoadU(tag, plane + plane_stride),
+                            hn::LoadU(tag, plane + 2 * plane_stride), tag, target + 3 * pixel);
+    } else {
+      hn::Vec<decltype(tag)> colours[3];
+      hn::LoadInterleaved3(tag, source + 3 * pixel, colours[0], colours[1], colours[2]);
+#pragma GCC unroll 3
+      for (int i = 0; i < 3; ++i) hn::StoreU(colours[i], tag, target + i * plane_stride + pixel);
+    }
+  }
+}
+
 template <class T>
 HWY_NOINLINE void copy_elements(Block<const T> source, Block<T> target, int64_t rows, int64_t columns) {
   if (columns < 8 && columns < rows)
@@ -141,6 +161,12 @@ void copy(const void* source_data, BlockStrides from, void* target_data, BlockSt
         return hn::Reverse(tag, hn::LoadU(tag, source.at(row, 0) - column - (width - 1)));
       });
     }
+  }
+  if (from.row == 1 && columns == 3 && to.row == 3 && rows >= width) {
+    return transpose_colours<true>(source.data, target.data, from.column, rows);
+  }
+  if (from.row == 1 && rows == 3 && from.column == 3 && columns >= width) {
+    return transpose_colours<false>(source.data, target.data, to.row, columns);
   }
   if (from.row != 1 || rows < side || columns < side) return copy_elements(source, target, rows, columns);
   if (columns < width) return transpose(hn::Full128<T>(), source, target, rows, columns);

@@ -14,6 +14,11 @@ struct Convert {
   To operator()(bool x) const { return x ? To(1) : To(0); }  // A choice vectorises, where a cast does not.
 };
 
+/// Leaves the conversion to the load or the store.
+struct Unchanged {
+  auto operator()(auto x) const { return x; }
+};
+
 template <class From, class To>
 constexpr Loop make_cast_loop() {
   constexpr DataType from = data_type_of<From>;
@@ -24,6 +29,9 @@ constexpr Loop make_cast_loop() {
   if constexpr (from == to && from != DataType::boolean) {
     using Bits = hwy::UnsignedFromSize<sizeof(To)>;
     return RowLoop<ByElements<Convert<Bits>>, Bits, Bits>::run;
+  } else if constexpr (HWY_TARGET <= HWY_AVX2 && (from == DataType::float16 || to == DataType::float16) &&
+                       (from == DataType::float32 || to == DataType::float32)) {
+    return RowLoop<ByVectors<Unchanged>, To, From>::run;
   } else if constexpr (direct) {
     return RowLoop<ByElements<Convert<To>>, To, From>::run;
   } else {

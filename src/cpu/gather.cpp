@@ -3,6 +3,7 @@
 
 #include "base/error.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/simd.hpp"
 #include "cpu/walk.hpp"
 #include "math/kernels.hpp"
 
@@ -83,6 +84,12 @@ struct Gather {
     const auto* data =
         stream.resolve<const std::byte>(args.gather->data.address + offsets[data_operand] * width);
     auto* output = stream.resolve<std::byte>(args.gather->output + offsets[output_operand] * width);
+    if (args.by_rows && from.column == 1 && columns * width < 32) {
+      return follow_line(args, stream, offsets, 0, &BlockStrides::row, rows, [=](int64_t row, int64_t move) {
+        copy_few_bytes(output + row * to.row * width, data + (row * from.row + move) * width,
+                       columns * width);
+      });
+    }
     if (args.by_rows) {
       return follow_line(args, stream, offsets, 0, &BlockStrides::row, rows,
                          [=, copy = args.copy](int64_t row, int64_t move) {

@@ -68,6 +68,11 @@ struct Lines {
   }
 
   static HWY_INLINE T combine_adjacent(const T* line, int64_t extent) {
+    if (extent <= 4) {  // Fewer steps than collapsing a vector takes.
+      T total = identity;
+      for (int64_t i = 0; i < extent; ++i) total = Combine()(total, line[i]);
+      return total;
+    }
     const int64_t body = extent & -P::size;
     const V last = P::read(line + body, extent - body, splat<V>(identity));
     return P::collapse(Combine(), fold<P::size>(Combine(), last, body,

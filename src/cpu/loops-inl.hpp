@@ -7,6 +7,7 @@
 #define SUPPLE_CPU_LOOPS_INL
 #endif
 
+#include <algorithm>
 #include <utility>
 
 #include "cpu/formulas-inl.hpp"
@@ -38,22 +39,88 @@ struct Cursor {
   int64_t column_mask;
 };
 
-/// Computes elements one by one, a group at a time, which the compiler turns into vectors where it can.
+/// Computes elements one by one, in runs of a fixed length that the compiler turns into vectors where it can.
 template <class Function>
 struct ByElements {
-  static constexpr int64_t width = group_size;
+  /// The compiler uses no vector wider than a run of the narrowest type.
+  static constexpr int64_t width = 64;
 
-  template <class Result>
-  static HWY_INLINE void whole(Stored<Result>* row, int64_t column, const auto&... cursors) {
+  template <int count, class Result>
+  static HWY_INLINE void run(Stored<Result>* row, int64_t column, const auto&... cursors) {
 #ifndef __clang__
 #pragma GCC ivdep
 #endif
-    for (int i = 0; i < width; ++i) row[column + i] = Function()(cursors.element(column, i)...);
+    for (int i = 0; i < count; ++i) row[column + i] = Function()(cursors.element(column, i)...);
+  }
+
+  template <class Result, class... Operands>
+  static HWY_INLINE void whole(Stored<Result>* row, int64_t column, const Cursor<Operands>&... cursors) {
+    if constexpr (std::min({sizeof(Result), sizeof(Operands)...}) * group_size < width) {
+      if ((cursors.column_mask & ...) != 0) return run<width, Result>(row, column, cursors...);
+    }
+    for (int64_t i = 0; i < width; i += group_size) run<group_size, Result>(row, column + i, cursors...);
   }
 
   template <class Result>
   static HWY_INLINE void rest(Stored<Result>* row, int64_t column, int64_t end, const auto&... cursors) {
-    for (int i = 0; i < end - column; ++i) row[column + i] = Function()(cursors.element(column, i)...);
+    for (; column + group_size <= end; column += group_size) run<group_size, Result>(row, column, cursors...);
+    for (; column < end; ++column) run<1, Result>(row, column, cursors...);
+  }
+};
+
+using ByteTag = hn::Rebind<std::uint8_t, FloatTag>;
+
+HWY_INLINE Floats read(const float* source, int64_t count) { return load_some(FloatTag(), source, count); }
+
+HWY_INLINE FloatMask read(const std::uint8_t* source, int64_t count) {
+  const auto words = hn::PromoteTo(IntTag(), load_some(ByteTag(), source, count));
+  return hn::RebindMask(FloatTag(), hn::Zero(IntTag()) < words);
+}
+
+HWY_INLINE void write(Floats x, float* target, int64_t count) { store_some(FloatTag(), x, target, count); }
+
+HWY_INLINE void write(FloatMask x, std::uint8_t* target, int64_t count) {
+  const auto words = hn::IfThenElseZero(hn::RebindMask(IntTag(), x), hn::Set(IntTag(), 1));
+  store_some(ByteTag(), hn::DemoteTo(ByteTag(), words), target, count);
+}
+
+// Elsewhere Highway emulates float16, and loses infinities and NaN.
+#if HWY_TARGET <= HWY_AVX2
+using HalfTag = hn::Rebind<hwy::float16_t, FloatTag>;
+using HalfBitsTag = hn::Rebind<std::uint16_t, FloatTag>;
+
+HWY_INLINE Floats read(const Float16* source, int64_t count) {
+  return hn::PromoteTo(FloatTag(), hn::BitCast(HalfTag(), load_some(HalfBitsTag(), &source->bits, count)));
+}
+
+HWY_INLINE void write(Floats x, Float16* target, int64_t count) {
+  store_some(HalfBitsTag(), hn::BitCast(HalfBitsTag(), hn::DemoteTo(HalfTag(), x)), &target->bits, count);
+}
+#endif
+
+/// Takes several vectors at once. A polynomial is one long chain of dependent steps, and the processor
+/// overlaps too few of those unless they are interleaved in the code.
+template <class Function>
+struct ByVectors {
+  static constexpr int together = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
+  static constexpr int64_t width = together * lanes;
+
+  template <class Result>
+  static HWY_INLINE void whole(Stored<Result>* row, int64_t column, const auto&... cursors) {
+    decltype(Function()(read(cursors.at(0), lanes)...)) results[together];
+#pragma GCC unroll 4
+    for (int i = 0; i < together; ++i)
+      results[i] = Function()(read(cursors.at(column + i * lanes), lanes)...);
+#pragma GCC unroll 4
+    for (int i = 0; i < together; ++i) write(results[i], row + column + i * lanes, lanes);
+  }
+
+  template <class Result>
+  static HWY_INLINE void rest(Stored<Result>* row, int64_t column, int64_t end, const auto&... cursors) {
+    for (; column < end; column += lanes) {
+      const int64_t count = std::min(lanes, end - column);
+      write(Function()(read(cursors.at(column), count)...), row + column, count);
+    }
   }
 };
 

@@ -14,7 +14,8 @@ double nanoseconds_per_element(const math::Tape& tape) {
   double total = 0.02 * static_cast<double>(tape.inputs.size + 1);
   for (const math::Instruction& instruction : tape.instructions) {
     if (instruction.formula == math::Formula::Constant) continue;
-    const bool is_function = info_of(instruction.formula).domain == math::floats;
+    const bool is_function =
+        info_of(instruction.formula).domain == math::floats || instruction.formula == math::Formula::Pow;
     const bool in_vectors = instruction.type == DataType::float32;
     total += is_function ? (in_vectors ? 0.15 : 4) : (in_vectors ? 0.02 : 0.1);
   }

@@ -13,9 +13,9 @@ constexpr int64_t divide_up(int64_t count, int64_t divisor) { return (count + di
 /// that pays. `nanoseconds` is a rough time for all of it on one core. No result may depend on the ranges.
 template <class Work>
 void parallel_for(ThreadPool& pool, int64_t count, double nanoseconds, const Work& work) {
-  // A spinning worker starts within a microsecond; a sleeping one takes tens, and the caller a system call.
+  // A spinning worker starts within a microsecond; waking one takes several, and a system call.
   constexpr double shortest_task = 1500;
-  constexpr double worth_waking = 25000;
+  constexpr double worth_waking = 10000;
   if (nanoseconds < 2 * shortest_task || pool.size() == 1 ||
       (nanoseconds < worth_waking && !pool.is_awake())) {
     return work(int64_t{0}, count);

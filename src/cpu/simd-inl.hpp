@@ -34,20 +34,6 @@ HWY_INLINE void store(Floats x, float* target) { hn::StoreU(x, FloatTag(), targe
 
 HWY_INLINE FloatMask first_lanes(std::int64_t count) { return hn::FirstN(FloatTag(), count); }
 
-/// Copies fewer than 32 bytes, without a call.
-HWY_INLINE void copy_few_bytes(void* target, const void* source, std::int64_t count) {
-  const auto copy_both_ends = [&]<int size>() {
-    __builtin_memcpy(target, source, size);
-    __builtin_memcpy(static_cast<char*>(target) + count - size,
-                     static_cast<const char*>(source) + count - size, size);
-  };
-  if (count >= 16) return copy_both_ends.operator()<16>();
-  if (count >= 8) return copy_both_ends.operator()<8>();
-  if (count >= 4) return copy_both_ends.operator()<4>();
-  if (count >= 2) return copy_both_ends.operator()<2>();
-  if (count == 1) copy_both_ends.operator()<1>();
-}
-
 /// The first `count` lanes of a vector of any kind. The others are 0.
 template <class Tag>
 HWY_INLINE hn::Vec<Tag> load_some(Tag tag, const hn::TFromD<Tag>* source, std::int64_t count) {

@@ -36,11 +36,11 @@ struct Axes {
   }
 
   /// The axis along which some operand's elements are adjacent though its columns are not; 0 if there is
-  /// none.
+  /// none, or if its blocks would be tiny.
   int transposed_axis() const {
     for (int64_t i = 0; i < count; ++i) {
       for (int axis = 1; axis < rank && std::abs(strides[0][i]) > 1; ++axis) {
-        if (strides[axis][i] == 1) return axis;
+        if (strides[axis][i] == 1 && sizes[0] * sizes[axis] >= 64) return axis;
       }
     }
     return 0;

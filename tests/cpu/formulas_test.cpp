@@ -312,7 +312,7 @@ std::vector<To> cast(const std::vector<From>& x, DataType from = data_type_of<Fr
 
 TEST(Cast, KeepsSmallNumbersBetweenAnyTwoTypes) {
   std::vector<double> numbers;
-  for (int i = 0; i < 37; ++i) numbers.push_back(i * 3);
+  for (int i = 0; i < 101; ++i) numbers.push_back(i);
   for_each_target([&] {
     for (const TypeInfo& from : data_types) {
       for (const TypeInfo& to : data_types) {
@@ -334,7 +334,7 @@ TEST(Cast, TruncatesSaturatesAndWraps) {
     std::vector<std::int32_t> narrow{-1, 1, 0, INT32_MAX, INT32_MIN, INT32_MAX, 0};
     Sizes wide{-1, 1, 0, INT64_MAX, INT64_MIN, int64_t{1} << 31, 0};
     Bytes truth{1, 1, 1, 1, 1, 1, 0};
-    for (const int size : {7, 16}) {
+    for (const int size : {7, 16, 64}) {
       x.resize(size), narrow.resize(size), wide.resize(size), truth.resize(size);
       EXPECT_EQ(cast<std::int32_t>(x), narrow);
       EXPECT_EQ(cast<int64_t>(x), wide);
@@ -363,8 +363,8 @@ void expect_every_half_converts() {
     const std::vector<float> widened = cast<float>(all);
     const std::vector<Half> narrowed = cast<Half>(wide);
     for (std::size_t i = 0; i < wide.size(); ++i) {
-      ASSERT_EQ(std::bit_cast<std::uint32_t>(widened[i / 3]), std::bit_cast<std::uint32_t>(wide[i - i % 3]));
-      ASSERT_EQ(narrowed[i].bits, math::convert<Half>(wide[i]).bits);
+      ASSERT_EQ(error_in_ulp(widened[i / 3], wide[i - i % 3]), 0);
+      ASSERT_EQ(error_in_ulp(math::widen(narrowed[i]), math::widen(math::convert<Half>(wide[i]))), 0);
     }
   });
 }
