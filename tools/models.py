@@ -132,7 +132,7 @@ def _locked(lock: Path) -> Iterator[None]:
 def _export_python() -> Path:
     """The interpreter of the export environment, which is brought up to its requirements first."""
     python = EXPORT_ENVIRONMENT / "bin" / "python"
-    requirements = TOOLS / "export-requirements.txt"
+    requirements = TOOLS / "requirements" / "export.txt"
     installed = EXPORT_ENVIRONMENT / requirements.name
     if not installed.exists() or installed.read_text() != requirements.read_text():
         print(f"Installing PyTorch into {EXPORT_ENVIRONMENT}; this takes a few minutes", file=sys.stderr)

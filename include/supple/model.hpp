@@ -76,11 +76,6 @@ class Model {
 /// The devices that work here.
 std::vector<std::string> devices();
 
-/// Reads a NumPy `.npy` file or an ONNX `.pb` tensor. Throws `InputError`.
-Tensor read_tensor(const std::filesystem::path& path);
-/// Writes a NumPy `.npy` file. Throws `RunError`.
-void write_tensor(const std::filesystem::path& path, const Tensor& tensor);
-
 const char* version();
 
 }  // namespace supple

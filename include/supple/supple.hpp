@@ -2,5 +2,7 @@
 
 #include <supple/context.hpp>
 #include <supple/error.hpp>
+#include <supple/half.hpp>
 #include <supple/model.hpp>
 #include <supple/tensor.hpp>
+#include <supple/tensor_files.hpp>

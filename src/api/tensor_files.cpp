@@ -1,4 +1,4 @@
-#include <supple/model.hpp>
+#include <supple/tensor_files.hpp>
 
 #include "base/error.hpp"
 #include "base/npy.hpp"
@@ -15,7 +15,5 @@ Tensor read_tensor(const std::filesystem::path& path) try {
 } catch (const Error& error) {
   fail<InputError>("tensor file {}: {}", quote(path.string()), error.what());
 }
-
-void write_tensor(const std::filesystem::path& path, const Tensor& tensor) { write_npy(path, tensor); }
 
 }  // namespace supple

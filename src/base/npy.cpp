@@ -6,6 +6,9 @@
 #include <cstring>
 #include <fstream>
 
+#include <supple/half.hpp>
+#include <supple/tensor_files.hpp>
+
 #include "base/error.hpp"
 #include "base/memory.hpp"
 
@@ -89,12 +92,12 @@ Tensor parse_npy(std::span<const std::byte> file) {
   return tensor;
 }
 
-void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
+void write_tensor(const std::filesystem::path& path, const Tensor& tensor) {
   if (tensor.type() == DataType::bfloat16) {
     const Tensor wide(DataType::float32, tensor.shape());
-    std::ranges::transform(tensor.values<BFloat16>(), static_cast<std::uint32_t*>(wide.data()),
-                           [](BFloat16 x) { return std::uint32_t{x.bits} << 16; });
-    return write_npy(path, wide);
+    std::ranges::transform(tensor.values<BFloat16>(), wide.values<float>().begin(),
+                           [](BFloat16 x) { return widen(x); });
+    return write_tensor(path, wide);
   }
   std::string sizes;
   for (const std::int64_t size : tensor.shape()) sizes += fmt::format("{},", size);
@@ -109,6 +112,16 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   file.close();
   if (!file)
     fail<RunError>("cannot write {}: {}", quote(path.string()), std::generic_category().message(errno));
+}
+
+std::string safe_file_name(std::string_view name) {
+  constexpr std::size_t longest = 120;
+  std::string stem;
+  for (const char c : name.substr(name.size() - std::min(name.size(), longest))) {
+    const bool is_plain = ('a' <= c && c <= 'z') || ('A' <= c && c <= 'Z') || ('0' <= c && c <= '9');
+    stem += is_plain || ((c == '.' || c == '-') && !stem.empty()) ? c : '_';
+  }
+  return stem.empty() ? "_" : stem;
 }
 
 }  // namespace supple

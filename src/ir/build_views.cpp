@@ -4,10 +4,10 @@
 #include <limits>
 #include <numeric>
 
-#include "base/elements.hpp"
+#include <supple/half.hpp>
+
 #include "base/error.hpp"
 #include "ir/build.hpp"
-#include "math/half.hpp"
 
 namespace supple::ir {
 namespace {
@@ -15,9 +15,9 @@ namespace {
 template <class T>
 T narrow(double value) {
   if constexpr (std::is_same_v<T, Float16>) {
-    return math::to_float16(static_cast<float>(value));
+    return to_float16(static_cast<float>(value));
   } else if constexpr (std::is_same_v<T, BFloat16>) {
-    return math::to_bfloat16(static_cast<float>(value));
+    return to_bfloat16(static_cast<float>(value));
   } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
     using Limits = std::numeric_limits<T>;
     if (value >= static_cast<double>(Limits::max())) return Limits::max();
@@ -65,7 +65,7 @@ std::optional<double> scalar_value(Value value) {
     if constexpr (std::is_same_v<T, bool>) return *bytes != std::byte{0} ? 1 : 0;
     std::memcpy(&element, bytes.get(), sizeof element);
     if constexpr (std::is_class_v<T>) {
-      return math::widen(element);
+      return widen(element);
     } else {
       return static_cast<double>(element);
     }

@@ -4,9 +4,10 @@
 
 #include <cstring>
 
+#include <supple/half.hpp>
+
 #include "base/elements.hpp"
 #include "base/error.hpp"
-#include "math/half.hpp"
 
 namespace supple::ir {
 namespace {
@@ -27,7 +28,7 @@ std::string element_text(DataType type, const void* bytes) {
     if constexpr (std::is_same_v<T, bool>) return *static_cast<const char*>(bytes) != 0 ? "true" : "false";
     std::memcpy(&element, bytes, sizeof element);
     if constexpr (std::is_class_v<T>) {
-      return fmt::format("{}", math::widen(element));
+      return fmt::format("{}", widen(element));
     } else {
       return fmt::format("{}", +element);
     }

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "math/half.hpp"
+#include <supple/half.hpp>
 
 namespace supple::math {
 

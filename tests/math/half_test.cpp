@@ -1,8 +1,9 @@
-#include "math/half.hpp"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
+
+#include <supple/half.hpp>
 
 #include "math/elements.hpp"
 

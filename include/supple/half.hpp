@@ -6,7 +6,7 @@
 
 #include <supple/data_type.hpp>
 
-namespace supple::math {
+namespace supple {
 
 constexpr float widen(BFloat16 x) { return __builtin_bit_cast(float, std::uint32_t{x.bits} << 16); }
 
@@ -46,4 +46,4 @@ constexpr float round_to_odd(double x) {
   return __builtin_bit_cast(float, truncated | (back != x ? 1 : 0));
 }
 
-}  // namespace supple::math
+}  // namespace supple

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <supple/supple.hpp>
+
+namespace supple::cli {
+
+/// The command line, parsed. Each command uses its own part.
+struct Arguments {
+  std::string model;
+  LoadOptions load;
+  bool json = false;
+
+  std::vector<std::string> inputs;  ///< name=file or name=number
+  std::vector<std::string> dims;    ///< name=size or name=low..high
+  std::vector<std::string> shapes;  ///< input=2x3
+
+  std::optional<Stage> stage;
+  bool dot = false;
+  std::string out;
+  bool trace = false;
+  std::optional<double> timeout;
+  double seconds = 3;
+};
+
+void inspect(const Arguments& arguments);
+void run(const Arguments& arguments);
+void bench(const Arguments& arguments);
+
+}  // namespace supple::cli

@@ -1,0 +1,80 @@
+#include <CLI/CLI.hpp>
+
+#include <iostream>
+
+#include "arguments.hpp"
+
+namespace supple::cli {
+namespace {
+
+CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, const char* description,
+                      void (*action)(const Arguments&)) {
+  CLI::App& command = *app.add_subcommand(name, description);
+  command.add_option("model", arguments.model, "An ONNX file")->required();
+  command.add_option("inputs", arguments.inputs,
+                     "name=file.npy, name=file.pb, or name=number to fill the input");
+  command.add_flag("--json", arguments.json, "Print the result as JSON");
+
+  LoadOptions& load = arguments.load;
+  CLI::Option_group& group = *command.add_option_group("Loading");
+  group.add_option("--device", load.device, "Where to run")->capture_default_str();
+  group.add_option("--threads", load.threads, "By default, as many as the process may use");
+  group.add_flag("!--no-optimize", load.optimize, "Turn off fusion and rewriting");
+  group.add_option("--memory-limit", load.memory_limit, "Such as 512MiB")->transform(CLI::AsSizeValue(true));
+  command.callback([&arguments, action] { action(arguments); });
+  return command;
+}
+
+void add_sizes(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("--dim", arguments.dims, "name=size or name=low..high, for a named dimension; 1 by default")
+      ->allow_extra_args(false);
+  command.add_option("--shape", arguments.shapes, "input=2x576, for an input whose dimensions have no names")
+      ->allow_extra_args(false);
+}
+
+int parse_and_run(int argc, char** argv) {
+  Arguments arguments;
+  CLI::App app("Runs ONNX models, and shows what they do.", "supple");
+  app.set_version_flag("--version", version());
+  app.require_subcommand(1);
+
+  CLI::App& inspecting =
+      add_command(app, arguments, "inspect", "Show a model's inputs, outputs and stages", inspect);
+  add_sizes(inspecting, arguments);
+  inspecting
+      .add_option_function<std::string>(
+          "--stage",
+          [&](const std::string& name) {
+            arguments.stage = name == "imported"  ? Stage::imported
+                              : name == "program" ? Stage::program
+                                                  : Stage::optimized;
+          },
+          "List the model at this stage")
+      ->check(CLI::IsMember({"imported", "optimized", "program"}));
+  inspecting.add_flag("--dot", arguments.dot, "Write the graph in Graphviz's language");
+
+  CLI::App& running = add_command(app, arguments, "run", "Run a model once", run);
+  add_sizes(running, arguments);
+  running.add_option("--out", arguments.out, "A folder for the outputs, as .npy files");
+  running.add_flag("--trace", arguments.trace, "Print a line for each region and kernel");
+  running.add_option("--timeout", arguments.timeout, "In seconds");
+
+  CLI::App& timing =
+      add_command(app, arguments, "bench", "Time a model, making up the inputs not given", bench);
+  add_sizes(timing, arguments);
+  timing.add_option("--seconds", arguments.seconds, "How long to keep running")->capture_default_str();
+
+  CLI11_PARSE(app, argc, argv);
+  return 0;
+}
+
+}  // namespace
+}  // namespace supple::cli
+
+int main(int argc, char** argv) try {
+  return supple::cli::parse_and_run(argc, argv);
+} catch (const std::exception& error) {
+  std::cerr << "supple: " << error.what() << '\n';
+  return 1;
+}
