@@ -70,8 +70,8 @@ class Evaluator {
     return value;
   }
 
-  Dim element(const Literal& op, const Position&) const { return op.elements[index_]; }
-  Dim element(const Iota&, const Position&) const { return index_; }
+  Dim element(const Literal& op, const Position&) { return op.elements[index_]; }
+  Dim element(const Iota&, const Position&) { return index_; }
   Dim element(const Reshape&, const Position&) { return inputs_[0].elements.at(index_); }
   Dim element(const Expand&, const Position& position) { return inputs_[0].at(position); }
 
