@@ -21,6 +21,7 @@ class Sweeper {
         *node = nullptr;
         continue;
       }
+      if (!(*node)->graphs.empty()) drop_unused_outputs(**node);
       use((*node)->inputs);
       for_each_dim(**node, [&](Dim dim) { use(dim); });
       for (Graph& nested : (*node)->graphs) sweep(nested);
@@ -30,11 +31,27 @@ class Sweeper {
 
  private:
   bool is_needed(const Node& node) const {
-    if (node.as<Require>() != nullptr || node.as<Read>() != nullptr) return true;
+    return node.as<Require>() != nullptr || node.as<Read>() != nullptr ||
+           std::ranges::any_of(node.outputs, [&](Value output) { return is_needed(output); });
+  }
+
+  bool is_needed(Value output) const {
     const auto is_used = [&](Dim size) { return size.symbol() && symbols_[*size.symbol()]; };
-    return std::ranges::any_of(node.outputs, [&](Value output) {
-      return values_[output.id()] || (node.has_effects() && std::ranges::any_of(output.shape(), is_used));
-    });
+    return values_[output.id()] ||
+           (output.producer()->has_effects() && std::ranges::any_of(output.shape(), is_used));
+  }
+
+  /// Drops the results of an If, and the stacks of a Loop, that nothing needs. A Loop's states all stay.
+  void drop_unused_outputs(Node& node) const {
+    const auto keep_needed = [&](Values& values) {
+      std::size_t kept = 0;
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        if (i < node.inputs.size() || is_needed(node.outputs[i])) values[kept++] = values[i];
+      }
+      values.resize(kept);
+    };
+    for (Graph& nested : node.graphs) keep_needed(nested.outputs);
+    keep_needed(node.outputs);
   }
 
   void use(const Values& values) {

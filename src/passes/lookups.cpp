@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "passes/passes.hpp"
@@ -44,14 +43,6 @@ bool is_small_table(Value value) {
   return value.depends() == Depends::nothing && value.rank() == 2 &&
          std::ranges::all_of(value.shape(), [](Dim size) { return size.range().high <= max_table_count; }) &&
          *value.count().constant() <= max_table_count;
-}
-
-bool is_finite_constant(Value value) {
-  const auto* op = value.as<Constant>();
-  if (op == nullptr || value.type() != DataType::float32) return false;
-  const ConstMemory bytes = op->weight->bytes();
-  const std::span elements(reinterpret_cast<const float*>(bytes.get()), *value.count().constant());
-  return std::ranges::all_of(elements, [](float element) { return std::isfinite(element); });
 }
 
 /// `x` has size 1 along its last axis. Where it is outside the range, no element is hot and the row is zero.

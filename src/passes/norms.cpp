@@ -140,6 +140,8 @@ class NormMatcher {
       const Placed bias = others[1 - first];
       const Sum scaled = scale ? plain * scale : plain;
       if (!is(whole, bias ? scaled + bias : scaled)) continue;
+      // `x * scale - mean * scale` is NaN for an infinite scale, where `(x - mean) * scale` may not be.
+      if (center && scale && !is_finite_constant(scale.value)) continue;
       Value y = along_rows(ir::Normalize{center, epsilon_}, x, result_, root_);
       if (scale) y = ir::apply(Formula::Mul, y, scale.broadcasting_to(result_));
       return bias ? ir::apply(Formula::Add, y, bias.broadcasting_to(result_)) : y;
@@ -167,8 +169,9 @@ Placed unshifted(Placed shifted, Placed total, Value result) {
 
 Value match_norm(Value value, const Uses&) {
   if (value.type() != DataType::float32 || !is_arithmetic(value)) return {};
-  for (const Placed root : Placed::across(value, value).parts()) {
-    auto inverse = inverse_root(root);
+  const Placed result = Placed::across(value, value);
+  for (const Placed root : result.parts()) {
+    auto inverse = root.axes != result.axes ? inverse_root(root) : std::nullopt;
     if (const Value norm = inverse ? NormMatcher(value, root, *std::move(inverse)).match() : Value())
       return norm;
   }

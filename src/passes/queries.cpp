@@ -1,6 +1,7 @@
 #include "passes/queries.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "base/elements.hpp"
@@ -77,6 +78,14 @@ std::optional<int64_t> start_of_range(Value value) {
     if (integer_at(bytes.get(), value.type(), i) != start + i) return std::nullopt;
   }
   return start;
+}
+
+bool is_finite_constant(Value value) {
+  const auto* op = value.as<Constant>();
+  if (op == nullptr || value.type() != DataType::float32) return false;
+  const ConstMemory bytes = op->weight->bytes();
+  const std::span elements(reinterpret_cast<const float*>(bytes.get()), *value.count().constant());
+  return std::ranges::all_of(elements, [](float element) { return std::isfinite(element); });
 }
 
 Value reshaped(Value x, Shape shape) {

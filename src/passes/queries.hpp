@@ -32,6 +32,9 @@ bool only_broadcasts(ir::Value value);
 /// The first element of an integer constant whose elements count up by one.
 std::optional<std::int64_t> start_of_range(ir::Value value);
 
+/// Whether `value` is a float32 constant with no infinity and no NaN.
+bool is_finite_constant(ir::Value value);
+
 /// The caller knows that the counts are equal.
 ir::Value reshaped(ir::Value x, ir::Shape shape);
 /// The caller knows that each size fits.
