@@ -72,7 +72,7 @@ def linear(x, columns):
 def test_activations_are_found_in_each_spelling(g, formula, spelling):
     x = g.input("a", 8)
     assert kernels(spelling(x)) == [f"map {formula}"]
-    assert kernels(spelling(x * 3)) == [f"map {formula} Mul"] or formula == "Sigmoid"
+    assert kernels(spelling(x * 3)) == [f"map {formula} Mul"]
 
 
 @pytest.mark.parametrize(
@@ -109,6 +109,11 @@ def flax_norm(x, scale, bias):
 @pytest.mark.parametrize("spelling", [torch_norm, tensorflow_norm, flax_norm])
 def test_layer_norm_is_found_in_each_spelling(g, spelling):
     assert kernels(spelling(g.input("a", "b", 6), g.weight(6), g.weight(1, 6))) == ["normalize bias center"]
+
+
+def test_an_infinite_scale_is_not_taken_out_of_a_difference(g):
+    y = tensorflow_norm(g.input("a", 3), g.constant([1, np.inf, 2], np.float32), g.weight(3))
+    assert not any("normalize" in work for work in kernels(y))
 
 
 def test_rms_norm_is_found_over_rows_of_any_length(g):
@@ -199,6 +204,25 @@ def test_self_attention_is_one_product_and_one_kernel(g, scores):
     weights = (scores(heads(x, 2), heads(x, 2)) + g.input("a", 1, 1, "b")).softmax()
     y = (weights @ heads(x, 2)).transpose(0, 2, 1, 3).reshape("a", "b", 8)
     assert kernels(y) == ["concat", "matmul bias", "attention Add"]
+
+
+def test_an_encoder_layer_is_seven_kernels(g):
+    x = g.input("a", "b", 8)
+    weights = (heads(x, 2) @ swapped(heads(x, 2)) / 2).softmax()
+    y = linear((weights @ heads(x, 2)).transpose(0, 2, 1, 3).reshape("a", "b", 8), 8)
+    x = torch_norm(y + x, g.weight(8), g.weight(8))
+    y = linear(x, 16)
+    y = linear(y * (erf(y / ROOT_2) + 1) * 0.5, 8)
+    assert kernels(torch_norm(y + x, g.weight(8), g.weight(8))) == [
+        "concat",  # Of the three weights, which the product packs from their parts.
+        "matmul bias",
+        "attention",
+        "matmul bias Add",
+        "normalize bias center",
+        "matmul bias Gelu",
+        "matmul bias Add",
+        "normalize bias center",
+    ]
 
 
 def test_attention_zeroes_fully_masked_rows_if_the_graph_does(g):
@@ -294,7 +318,7 @@ def test_algebra_keeps_signed_zeros_and_infinities(g):
 
 def looped(g, trips, initial, step):
     inputs = [g.new_value((), np.int64), g.new_value((), bool), g.new_value(initial.shape, initial.dtype)]
-    body, _ = g.nested(inputs, lambda: [inputs[1], step(inputs[2])])
+    body = g.nested(inputs, lambda: [inputs[1], step(inputs[2])])
     return g.node(
         "Loop", trips, g.constant(True), initial, shape=initial.shape, dtype=initial.dtype, body=body
     )
@@ -328,3 +352,26 @@ def test_a_loop_with_no_trips_raises_no_error(g, failing):
 def test_a_fused_node_keeps_its_origins(g):
     model = supple.load(g.model([tanh(linear(g.input("a", 4), 4))]).SerializeToString())
     assert re.search(r"matmul.*# .*Tanh.* and 2 more", model.inspect("optimized"))
+
+
+def test_a_branch_does_not_compute_a_result_that_nothing_uses(g):
+    x = g.input("a", 4)
+    branches = {name: g.nested([], lambda: [x.softmax(), tanh(x)]) for name in ("then_branch", "else_branch")}
+    outputs = [g.new_value(x.shape, x.dtype) for _ in range(2)]
+    g.add("If", [x.reduce("Max", [0, 1], keep=False).map("Less", 0)], outputs, **branches)
+    assert kernels(outputs[1])[-3:] == ["if", "map Tanh", "map Tanh"]
+
+
+def test_a_very_deep_graph_is_optimised(g):
+    x = y = g.input(2, 2)
+    for _ in range(20_000):
+        y = y.transpose(1, 0) + x
+    model = supple.load(g.model([y]).SerializeToString())
+    assert model.run({x.name: np.ones((2, 2), np.float32)})[y.name].tolist() == [[20_001] * 2] * 2
+
+
+def test_names_from_a_model_stay_text_in_a_drawing(g):
+    model = supple.load(g.model([tanh(g.input('"];\n\x1b\\'))]).SerializeToString())
+    lines = model.inspect("optimized", dot=True).splitlines()[1:-1]
+    box, arrow = r'n\d+ \[shape=\w+, label="(\\.|[^"\\\x1b])*"\];', r"n\d+ -> n\d+;"
+    assert len(lines) == 5 and all(re.fullmatch(f"{box}|{arrow}", line) for line in lines)

@@ -206,14 +206,14 @@ class Graph:
     def positions(self, size: Size) -> Value:
         return self.node("Range", 0, self.scalar_size(size), 1, shape=[size])
 
-    def nested(self, inputs: Sequence[Value], body: Callable[[], Sequence[Value]]):
-        """A graph for If or Loop, and its outputs."""
+    def nested(self, inputs: Sequence[Value], body: Callable[[], Sequence[Value]]) -> onnx.GraphProto:
+        """A graph for If or Loop."""
         outer = self._nodes, self.values
         self._nodes, self.values = [], self.values + list(inputs)
         outputs = [self.node("Identity", y) for y in body()]
         graph = helper.make_graph(self._nodes, "nested", _declare(inputs, False), _declare(outputs, False))
         self._nodes, self.values = outer
-        return graph, outputs
+        return graph
 
     def model(self, outputs: Sequence[Value]) -> onnx.ModelProto:
         graph = helper.make_graph(
@@ -222,8 +222,10 @@ class Graph:
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
 
     def feeds(self, **sizes: int) -> dict[str, np.ndarray]:
+        """All sizes whose names start with "past" are given as `past`."""
+
         def number(size: Size) -> int:
-            return math.prod(sizes.get(part, part) for part in factors(size))
+            return math.prod(part if isinstance(part, int) else sizes[part[:4]] for part in factors(size))
 
         return {x.name: self.random([number(size) for size in x.shape], x.dtype) for x in self.inputs}
 

@@ -16,6 +16,8 @@ class Chooser(Graph):
         super().__init__(seed)
         self.dice = random.Random(seed)
         self.results: list[Value] = []  # What later steps build on.
+        self.parameters: list[Value] = []  # The inputs that stand in for weights.
+        self.carried: list[tuple[Value, Value]] = []  # Results, and the inputs that they can be fed back to.
         self.depth = 0
 
     def chance(self, probability: float) -> bool:
@@ -65,6 +67,7 @@ class Chooser(Graph):
             return self.weight(*shape, dtype=dtype)
         fed = tuple(size if can_be_fed(size) else 1 for size in shape)
         x = self.input(*fed, dtype=dtype)
+        self.parameters.append(x)
         return x if fed == shape else x.expand(*shape)
 
     def partner(self, x: Value, dtype=None, exact: bool = False) -> Value:

@@ -9,7 +9,7 @@ from .steps import STEPS
 
 
 def grow(g: Chooser, count: int) -> None:
-    choices = STEPS | PATTERNS | ({branch: 3, loop: 3} if g.depth < 2 else {})
+    choices = STEPS | PATTERNS | ({branch: 3, branch_of_ranks: 1, loop: 3} if g.depth < 2 else {})
     for step in g.dice.choices(list(choices), list(choices.values()), k=count):
         if (result := step(g)) is not None:
             g.results.append(result)
@@ -24,9 +24,9 @@ def nested(g: Chooser, inputs: list[Value], finish):
         grow(g, g.dice.randint(0, 3))
         return finish()
 
-    result = g.nested(inputs, body)
+    graph = g.nested(inputs, body)
     g.results, g.depth = outer, g.depth - 1
-    return result
+    return graph
 
 
 def mixed_into(g: Chooser, x: Value) -> Value:
@@ -52,11 +52,27 @@ def branch(g: Chooser) -> Value:
     x = g.floats()
     differ = x.rank > 0 and g.chance(0.3)
     choice = condition(g)
-    first, _ = nested(g, [], lambda: [mixed_into(g, x)])
-    second, _ = nested(g, [], lambda: [g.concat([mixed_into(g, x), x], 0) if differ else mixed_into(g, x)])
+
+    def finish(longer: bool) -> list[Value]:
+        return [mixed_into(g, x), g.concat([mixed_into(g, x), x], 0) if longer else mixed_into(g, x)]
+
+    first = nested(g, [], lambda: finish(False))
+    second = nested(g, [], lambda: finish(differ))
+    g.results.append(g.new_value(x.shape, x.dtype, exact=False))
     y = g.new_value(x.with_size(0, g.new_size()) if differ else x.shape, x.dtype, exact=False)
-    g.add("If", [choice], [y], then_branch=first, else_branch=second)
+    g.add("If", [choice], [g.results[-1], y], then_branch=first, else_branch=second)
     return y
+
+
+def branch_of_ranks(g: Chooser) -> Value:
+    """What follows can be lowered only once the run has chosen."""
+    x = g.floats(max_rank=4)
+    choice = condition(g)
+    first = nested(g, [], lambda: [mixed_into(g, x).unsqueeze(0)])
+    second = nested(g, [], lambda: [mixed_into(g, x)])
+    y = g.new_value((), x.dtype, exact=False)
+    g.add("If", [choice], [y], then_branch=first, else_branch=second)
+    return y.map("Relu").reshape(*x.shape)
 
 
 def loop(g: Chooser) -> Value:
@@ -77,7 +93,7 @@ def loop(g: Chooser) -> Value:
             return [goes_on, after, mixed_into(g, state).unsqueeze(0).unsqueeze(0)]
         return [goes_on, g.concat([after, initial], 0) if form == "grows" else after]
 
-    body, _ = nested(g, [trip, goes_on, state], finish)
+    body = nested(g, [trip, goes_on, state], finish)
     last = g.new_value(initial.with_size(0, g.new_size()) if form == "grows" else shape, np.float32, False)
     stack = g.new_value((trips, 1, 1, *shape), np.float32, exact=False)
     g.add("Loop", [limit, start, initial], [last, stack] if form == "stacks" else [last], body=body)
@@ -92,6 +108,8 @@ def generate(seed: int) -> tuple[Chooser, list[Value]]:
     """A graph and its outputs: the last result, and some others."""
     g = Chooser(seed)
     while not any(x in g.values for x in g.results):
-        grow(g, g.dice.randint(1, 7))
+        grow(g, g.dice.randint(1, g.one_of(4, 8, 16)))
+    g.carried = [(y, x) for y, x in g.carried if y in g.values]
     made = list(dict.fromkeys(x for x in g.results if x in g.values))
-    return g, [x for x in made[:-1] if g.chance(0.4)] + made[-1:]
+    carried = [y for y, _ in g.carried]
+    return g, [x for x in made[:-1] if x in carried or g.chance(0.4)] + made[-1:]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from . import steps
-from .builder import Value, times
+from .builder import Value, can_be_fed, times
 from .chooser import Chooser
 
 
@@ -108,17 +108,17 @@ def norm(g: Chooser) -> Value:
     return g.either_order("Add", y, bias) if g.chance(0.7) else y
 
 
-def spelt_softmax(g: Chooser, x: Value, axes: list[int]) -> Value:
+def spelt_softmax(g: Chooser, x: Value, axes: list[int], logarithm: bool = False) -> Value:
     greatest = statistic(g, "Min" if g.near_miss() and x.exact else "Max", x, axes)
     shifted = x - (g.map("Max", -np.inf, greatest) if g.chance(0.2) else greatest)
     powers = g.shared(shifted.map("Exp"))
     total = statistic(g, "Sum", powers, row_axes(g, x) if g.near_miss() else axes)
-    return shifted - total.map("Log") if g.chance(0.2) else g.one_of(powers / total, powers * total**-1)
+    return shifted - total.map("Log") if logarithm else g.one_of(powers / total, powers * total**-1)
 
 
 def softmax(g: Chooser) -> Value:
     x = rows(g)
-    return spelt_softmax(g, x, row_axes(g, x))
+    return spelt_softmax(g, x, row_axes(g, x), logarithm=g.chance(0.2))
 
 
 def epilogue(g: Chooser, y: Value) -> Value:
@@ -216,9 +216,11 @@ def attention(g: Chooser) -> Value:
     def remembered(width: int, length) -> Value:
         y = split(memory, key_heads, width)
         if past:
-            y = g.concat([g.input(y.shape[0], key_heads, "c", width), y], 2)
+            cache = g.input(y.shape[0], key_heads, "past", width)
+            y = g.concat([cache, y], 2)
             y.shape = y.with_size(2, length or y.shape[2])
             g.results.append(y)
+            g.carried.append((y, cache))
         if repeats == 1 or (key_heads == 1 and g.chance(0.5)):
             return y
         wide = (repeats, key_heads) if interleaved else (key_heads, repeats)
@@ -249,7 +251,23 @@ def attention(g: Chooser) -> Value:
     y = g.shared(weights) @ (flat(value) if in_three_axes else value)
     y = y.reshape(batch, heads, queries, value.shape[3]) if in_three_axes else y
     y = y.transpose(0, 2, 1, 3).reshape(batch, queries, heads * value.shape[3]) if g.chance(0.7) else y
-    y = g.map("Where", y.map("IsNaN"), 7, y) if g.chance(0.7) else y
+    return g.map("Where", y.map("IsNaN"), 7, y) if g.chance(0.7) else y
+
+
+def running_state(g: Chooser) -> Value:
+    """An input that the next call may take from this one, appended to or worked on."""
+    x = g.pick("fi", min_rank=1)
+    if not all(map(can_be_fed, x.shape)):
+        return x
+    axis = g.axis(x)
+    if g.chance(0.6):
+        state = g.input(*x.with_size(axis, f"past{len(g.carried)}"), dtype=x.dtype)
+        y = g.concat(g.one_of([state, x], [state, x], [state, x, x], [x, state]), axis)
+        g.results.append(g.node("Slice", state, [0], [2], [axis], shape=x.with_size(axis, g.new_size())))
+    else:
+        state = g.input(*x.shape, dtype=x.dtype)
+        y = g.one_of(x - state, x.map("Max", state), g.node("Identity", state), g.node("Identity", x))
+    g.carried.append((y, state))
     return y
 
 
@@ -277,5 +295,5 @@ def long_formula(g: Chooser) -> Value:
 
 PATTERNS = {
     **{activation: 3, norm: 5, softmax: 2, dense_layers: 4, conv_layer: 3, attention: 4},
-    **{one_hot: 1, embedding: 1, long_formula: 0.3},
+    **{running_state: 2, one_hot: 1, embedding: 1, long_formula: 0.3},
 }

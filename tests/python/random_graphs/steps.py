@@ -136,6 +136,52 @@ def gather(g: Chooser) -> Value | None:
     return g.node("Gather", x, indices, shape=x.shape[:axis] + indices.shape + x.shape[axis + 1 :], axis=axis)
 
 
+def gather_positions(g: Chooser) -> Value:
+    """GatherND with a grid of positions, as exporters write `x[rows, columns]`."""
+    x = g.pick(min_rank=2, max_rank=3)
+    rows, columns = g.positions(x.shape[0]), g.positions(x.shape[1])
+    flipped = g.chance(0.3)
+    grid = (rows, columns.unsqueeze(1)) if flipped else (rows.unsqueeze(1), columns)
+    shape = x.shape[1::-1] if flipped else x.shape[:2]
+    indices = g.concat([part.expand(*shape).unsqueeze(-1) for part in grid], -1)
+    return g.node("GatherND", x, indices, shape=shape + x.shape[2:])
+
+
+def computed_slice(g: Chooser) -> Value:
+    """Its size depends on data, so the host has to read it in the middle of the run."""
+    x = g.pick(min_rank=1)
+    axis = g.axis(x)
+    bound = g.input(*g.one_of((1,), (3,)), dtype=np.int64)
+    bound = bound.reduce("Max") if g.chance(0.5) or bound.shape != (1,) else bound
+    bound = bound.cast(np.float32).map("Floor").cast(np.int64) if g.chance(0.5) else bound
+    start, end = g.one_of(([0], bound), (bound, [99]))
+    return g.node("Slice", x, start, end, [axis], shape=x.with_size(axis, g.new_size()))
+
+
+def split(g: Chooser) -> Value:
+    x = g.pick(min_rank=1)
+    axis = g.axis(x)
+    halves = [g.new_value(x.shape, x.dtype, x.exact) for _ in range(2)]
+    g.add(
+        "Split",
+        [g.concat([x, g.tensor(*x.shape, dtype=x.dtype)], axis), g.sizes(x.shape[axis:][:1] * 2)],
+        halves,
+        axis=axis,
+    )
+    g.results.append(halves[0])
+    return halves[1]
+
+
+def tile(g: Chooser) -> Value:
+    x = g.pick(min_rank=1, max_rank=4)
+    repeats = [g.one_of(1, 1, 2, "a") for _ in x.shape]
+    return g.node("Tile", x, g.sizes(tuple(repeats)), shape=list(map(times, x.shape, repeats)))
+
+
+def triangle(g: Chooser) -> Value:
+    return g.node("Trilu", g.pick("fi", min_rank=2), g.one_of(0, 1, -1), upper=g.one_of(0, 1))
+
+
 def pad(g: Chooser) -> Value:
     x = g.pick("fi", min_rank=1)
     axis, before, after = g.axis(x), g.one_of(0, 1), g.one_of(0, 2)
@@ -202,9 +248,10 @@ def image(g: Chooser, fixed_channels: bool) -> Value:
     )
 
 
-def windows(g: Chooser, x: Value) -> tuple[list, dict]:
+def windows(g: Chooser, x: Value, square: bool) -> tuple[list, dict]:
     """The spatial sizes and the attributes of a window that fits any input."""
     taps = [g.one_of(1, 3, 3) for _ in x.shape[2:]]
+    taps = taps[:1] * len(taps) if square else taps
     strides = [g.one_of(1, 1, 2) for _ in taps]
     sizes = [
         size if stride == 1 else -(-size // stride) if isinstance(size, int) else g.new_size()
@@ -215,9 +262,16 @@ def windows(g: Chooser, x: Value) -> tuple[list, dict]:
 
 def conv(g: Chooser) -> Value:
     x = image(g, fixed_channels=True)
-    sizes, attributes = windows(g, x)
+    sizes, attributes = windows(g, x, square=False)
+    if g.chance(0.3):
+        attributes["dilations"] = [2] * len(sizes)
+        attributes["pads"] = [
+            pad * share
+            for share in g.one_of((2, 2), (4, 0), (1, 3))
+            for pad in attributes["pads"][: len(sizes)]
+        ]
     groups = g.one_of(1, 1, *(n for n in (2, x.shape[1]) if x.shape[1] % n == 0))
-    outputs = groups * g.one_of(1, 2, 3)
+    outputs = groups * g.one_of(1, 2, 3, 9)
     filter_ = g.tensor(outputs, x.shape[1] // groups, *attributes["kernel_shape"])
     bias = [g.tensor(outputs)] * g.chance(0.5)
     shape = [x.shape[0], outputs, *sizes]
@@ -226,8 +280,9 @@ def conv(g: Chooser) -> Value:
 
 def pool(g: Chooser) -> Value:
     x = image(g, fixed_channels=False)
-    sizes, attributes = windows(g, x)
-    kind = g.one_of("MaxPool", "AveragePool")
+    sizes, attributes = windows(g, x, square=True)  # The reference mixes up the axes' pads.
+    # The reference's MaxPool drops the padding of a single axis with stride 1.
+    kind = "AveragePool" if attributes["strides"] == [1] else g.one_of("MaxPool", "AveragePool")
     if kind == "AveragePool":
         attributes["count_include_pad"] = g.one_of(0, 1)
     return g.node(kind, x, shape=[*x.shape[:2], *sizes], exact=False, **attributes)
@@ -236,5 +291,6 @@ def pool(g: Chooser) -> Value:
 STEPS = {
     **{unary: 6, binary: 10, power: 1, comparison: 2, where: 2, casts: 3},
     **{transpose: 5, reshape: 6, unit_axis: 3, expand: 3, slice_: 4, concat: 3, gather: 3, pad: 1},
+    **{gather_positions: 1, computed_slice: 1.5, split: 1, tile: 1, triangle: 0.5},
     **{shape_arithmetic: 2, source: 2, reduction: 4, softmax: 1, matmul: 3, conv: 1, pool: 1},
 }

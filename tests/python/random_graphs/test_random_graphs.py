@@ -22,18 +22,21 @@ SEEDS = range(FIRST, FIRST + int(os.environ.get("SUPPLE_RANDOM_GRAPHS", "2000"))
 BATCH = 100
 
 
-def outcome(model: supple.Model, feeds: dict) -> dict | None:
+def outcome(model: supple.Model, feeds: dict) -> dict | supple.Error:
     try:
         return model.run(feeds)
-    except (supple.InputError, supple.RunError):
-        return None
+    except (supple.InputError, supple.RunError) as error:
+        return error
 
 
 def with_special_floats(g: Chooser, feeds: dict) -> dict:
+    """Parameters get no infinity, since its product with a tiny number or with 0 is a matter of rounding."""
     feeds = {name: array.copy() for name, array in feeds.items()}
-    for array in feeds.values():
-        if array.dtype.kind == "f" and array.size and g.chance(0.5):
-            array.flat[g.dice.randrange(array.size)] = g.one_of(np.nan, np.inf, -np.inf, -0.0)
+    for x in g.inputs:
+        array = feeds[x.name]
+        if array.dtype.kind == "f" and array.size and g.chance(0.4):
+            specials = [np.nan, -0.0] + [np.inf, -np.inf] * (x not in g.parameters)
+            array.flat[g.dice.randrange(array.size)] = g.one_of(*specials)
     return feeds
 
 
@@ -48,15 +51,38 @@ def with_odd_size(g: Chooser, feeds: dict) -> dict:
     return feeds | {x.name: g.random(shape, x.dtype)}
 
 
+def check_carried_state(g: Chooser, model: supple.Model, plain: supple.Model, tolerance: float) -> None:
+    """A context that keeps its state agrees with feeding the outputs back."""
+    sizes = {name: g.one_of(1, 2, 3) for name in SYMBOLS} | {"past": g.one_of(0, 1, 3)}
+    context = model.context(carry={y.name: x.name for y, x in g.carried})
+    state = {}
+    for step in range(4):
+        feeds = g.feeds(**sizes)
+        expected = plain.run(feeds | state)
+        actual = context.run(
+            {name: feeds[name] for name in feeds if name not in state}, outputs=list(expected)
+        )
+        assert_close(actual, expected, tolerance, f"carried against fed back, step {step} with {sizes}")
+        # An output with no elements leaves its state as it was.
+        before = feeds | state
+        state = {x.name: expected[y.name] if expected[y.name].size else before[x.name] for y, x in g.carried}
+
+
 def check(g: Chooser, proto: onnx.ModelProto) -> int:
     """Gives the number of calls that the reference could check."""
     data = proto.SerializeToString()
-    optimised, plain = supple.load(data, threads=1), supple.load(data, threads=1, optimize=False)
+    optimised, plain = (
+        supple.load(data, threads=g.one_of(1, 1, 2)),
+        supple.load(data, threads=1, optimize=False),
+    )
     reference = ReferenceEvaluator(proto)
     tolerance = 2e-2 if any(x.dtype == np.float16 for x in g.values) else 1e-3
 
     choices = [(2, 3, 4, 5), (1, 1, 2, 3), (0, 1, 2)]
-    calls = [g.feeds(**{name: g.one_of(*sizes) for name in SYMBOLS}) for sizes in choices]
+    calls = [{name: g.one_of(*sizes) for name in (*SYMBOLS, "past")} for sizes in choices]
+    if g.chance(0.2):  # Past a vector's and a tile's length.
+        calls[1][g.one_of(*calls[1])] = g.one_of(9, 17, 20)
+    calls = [g.feeds(**sizes) for sizes in calls]
     usual = calls[0]
     g.dice.shuffle(calls)
     checked, kept = 0, []
@@ -71,10 +97,14 @@ def check(g: Chooser, proto: onnx.ModelProto) -> int:
     for kind, feeds in [("special", with_special_floats(g, usual)), ("odd", with_odd_size(g, usual))]:
         what = f"the {kind} call with {[array.shape for array in feeds.values()]}"
         actual, expected = outcome(optimised, feeds), outcome(plain, feeds)
-        assert (actual is None) == (expected is None), f"only one model fails {what}"
-        if expected is not None:
+        if isinstance(expected, dict):
+            assert isinstance(actual, dict), f"only the optimised model fails {what}: {actual}"
             kept.append((actual, expected, f"optimised against unoptimised, {what}"))
+        elif "is outside" not in str(expected):  # A bad index is no error once its result proves unused.
+            assert not isinstance(actual, dict), f"only the unoptimised model fails {what}: {expected}"
 
+    if g.carried:
+        check_carried_state(g, optimised, plain, tolerance)
     again = g.one_of(*calls)
     fresh = supple.load(data, threads=1).run(again)
     assert_close(optimised.run(again), fresh, tolerance, "reused against fresh")
