@@ -44,7 +44,9 @@ def faults() -> Iterator[tuple[Path, str]]:
             if not allowed:
                 yield path, header
     for folder in FRONT_ENDS:
-        yield from ((path, header) for path, header in includes(ROOT / folder) if header.split("/")[0] in layers)
+        yield from (
+            (path, header) for path, header in includes(ROOT / folder) if header.split("/")[0] in layers
+        )
 
 
 if __name__ == "__main__":

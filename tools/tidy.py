@@ -20,7 +20,9 @@ def fingerprint(tool: str, entry: dict[str, str]) -> str:
     """A hash of the configuration, the flags, and every file of the project that the source reads."""
     command = shlex.split(entry["command"])
     del command[command.index("-o") : command.index("-o") + 2]
-    rule = subprocess.run([*command, "-MM"], cwd=entry["directory"], check=True, capture_output=True, text=True)
+    rule = subprocess.run(
+        [*command, "-MM"], cwd=entry["directory"], check=True, capture_output=True, text=True
+    )
     digest = hashlib.sha256(f"{tool} {command}".replace(str(ROOT), "").encode())
     for name in [str(ROOT / ".clang-tidy"), *shlex.split(rule.stdout.replace("\\\n", " "))[1:]]:
         digest.update((Path(entry["directory"]) / name).read_bytes())

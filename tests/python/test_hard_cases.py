@@ -1,8 +1,8 @@
-import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tomllib
 
 from tests.python.graphs import load
 

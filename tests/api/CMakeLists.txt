@@ -1,0 +1,1 @@
+supple_test(api SOURCES allocation_test.cpp model_test.cpp USES supple::supple protozero::protozero)

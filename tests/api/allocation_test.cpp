@@ -1,0 +1,153 @@
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "api/models.hpp"
+
+namespace {
+std::atomic<long> allocations{0};
+
+void* counted(std::size_t bytes, std::size_t alignment) {
+  ++allocations;
+  void* block = nullptr;
+  if (posix_memalign(&block, alignment, bytes + 1) != 0) throw std::bad_alloc();
+  return block;
+}
+}  // namespace
+
+// These replace the operators of the whole process, the library's among them.
+void* operator new(std::size_t bytes) { return counted(bytes, alignof(std::max_align_t)); }
+void* operator new(std::size_t bytes, std::align_val_t to) {
+  return counted(bytes, static_cast<std::size_t>(to));
+}
+[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
+[[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept { std::free(block); }
+void operator delete(void* block, std::align_val_t /*to*/) noexcept { std::free(block); }
+void operator delete(void* block, std::size_t /*bytes*/, std::align_val_t /*to*/) noexcept {
+  std::free(block);
+}
+
+namespace supple::testing {
+namespace {
+
+template <class Work>
+long count_allocations(const Work& work) {
+  const long before = allocations;
+  work();
+  return allocations - before;
+}
+
+/// What it takes to make a result of one tensor by hand.
+long cost_of_output() {
+  return count_allocations([] {
+    NamedTensors outputs;
+    outputs.push_back({"y", Tensor(DataType::float32, {1})});
+  });
+}
+
+NamedTensors zeros(const char* name, const Tensor::Shape& shape) {
+  const Tensor tensor(DataType::float32, shape);
+  std::ranges::fill(tensor.values<float>(), 0);
+  return {{name, tensor}};
+}
+
+GraphWriter layers() {
+  GraphWriter graph;
+  graph.input("x", DataType::float32, {-1, 256}).weight("w", {256, 256}, 0.01F).weight("g", {256}, 1);
+  graph.node("MatMul", {"x", "w"}, "a").node("Tanh", {"a"}, "b").node("LayerNormalization", {"b", "g"}, "c");
+  graph.node("Transpose", {"c"}, "d").node("MatMul", {"c", "d"}, "e").node("Softmax", {"e"}, "f");
+  return graph.node("MatMul", {"f", "x"}, "y").output("y");
+}
+
+TEST(Allocation, AKnownShapeAllocatesOnlyItsOutputs) {
+  const Model model = layers().load({.threads = 2});
+  const std::vector<NamedTensors> inputs{zeros("x", {1, 256}), zeros("x", {300, 256}), zeros("x", {17, 256})};
+  for (const NamedTensors& input : inputs)
+    EXPECT_GT(count_allocations([&] { model.run(input); }), cost_of_output());
+  for (const NamedTensors& input : inputs)
+    EXPECT_EQ(count_allocations([&] { model.run(input); }), cost_of_output());
+}
+
+TEST(Allocation, ALoopAllocatesNothingForItsTrips) {
+  GraphWriter body;
+  body.input("i", DataType::int64, {})
+      .input("c", DataType::boolean, {})
+      .input("h", DataType::float32, {1, 8});
+  body.node("MatMul", {"h", "w"}, "p").node("Softmax", {"p"}, "k").output("c").output("k");
+  GraphWriter graph;
+  graph.input("x", DataType::float32, {1, 8}).input("n", DataType::int64, {}).weight("w", {8, 8}, 1);
+  const Model model = graph.node("Loop", {"n", "", "x"}, "y", body.as_attribute("body")).output("y").load();
+
+  std::vector<std::int64_t> trips{2};
+  NamedTensors inputs = zeros("x", {1, 8});
+  inputs.push_back({"n", Tensor::view(trips, {})});
+  model.run(inputs);
+  trips[0] = 1000;
+  EXPECT_EQ(count_allocations([&] { model.run(inputs); }), cost_of_output());
+}
+
+TEST(Allocation, CarriedStateAllocatesNothing) {
+  GraphWriter graph;
+  graph.input("x", DataType::float32, {4}).input("s", DataType::float32, {4});
+  graph.node("Add", {"x", "s"}, "t").node("Neg", {"t"}, "y").output("y").output("t");
+  Context context = graph.load().context({.carry = {{"t", "s"}}});
+  const NamedTensors inputs = zeros("x", {4});
+  context.set_state("s", inputs["x"]);
+  context.run(inputs);
+  EXPECT_EQ(count_allocations([&] { context.run(inputs); }), cost_of_output());
+}
+
+/// Counts the bytes that are out, and can be told to fail.
+class Ledger final : public std::pmr::memory_resource {
+ public:
+  std::atomic<std::int64_t> bytes{0};
+  std::atomic<int> grants_left{1 << 30};
+
+ private:
+  void* do_allocate(std::size_t size, std::size_t alignment) override {
+    if (grants_left-- <= 0) throw std::bad_alloc();
+    bytes += static_cast<std::int64_t>(size);
+    return std::pmr::new_delete_resource()->allocate(size, alignment);
+  }
+  void do_deallocate(void* block, std::size_t size, std::size_t alignment) override {
+    bytes -= static_cast<std::int64_t>(size);
+    std::pmr::new_delete_resource()->deallocate(block, size, alignment);
+  }
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+};
+
+TEST(Allocation, AnInflatedWorkspaceShrinksAndAllIsReturned) {
+  Ledger ledger;
+  {
+    const Model model = layers().load({.allocator = &ledger});
+    const NamedTensors small = zeros("x", {2, 256});
+    model.run(small);
+    const std::int64_t usual = ledger.bytes;
+    model.run(zeros("x", {3000, 256}));
+    EXPECT_GT(ledger.bytes, usual + (3000 << 10));
+    for (int i = 0; i < 600; ++i) model.run(small);
+    EXPECT_EQ(ledger.bytes, usual);
+  }
+  EXPECT_EQ(ledger.bytes, 0);
+}
+
+TEST(Allocation, EachFailureIsAnErrorThatLeaksNothing) {
+  Ledger ledger;
+  const NamedTensors input = zeros("x", {5, 256});
+  int failures = 0;
+  for (bool finished = false; !finished;) {
+    ledger.grants_left = failures;
+    try {
+      layers().load({.allocator = &ledger}).run(input);
+      finished = true;
+    } catch (const RunError&) {
+      ++failures;
+    }
+    ASSERT_EQ(ledger.bytes, 0);
+  }
+  EXPECT_GE(failures, 3);
+}
+
+}  // namespace
+}  // namespace supple::testing
