@@ -116,6 +116,11 @@ def test_an_infinite_scale_is_not_taken_out_of_a_difference(g):
     assert not any("normalize" in work for work in kernels(y))
 
 
+def test_a_scale_after_a_norm_s_bias_stays_outside(g):
+    x = g.input("a", 6)
+    assert kernels((x / root(mean(x * x)) + g.weight(6)) * g.weight(6)) == ["normalize bias", "map Mul"]
+
+
 def test_rms_norm_is_found_over_rows_of_any_length(g):
     x = g.input("a", "c")
     assert kernels(g.input("c") * (x * (1 / root(mean(x**2))))) == ["normalize"]
@@ -131,6 +136,7 @@ def test_a_scale_that_widens_a_norm_stays_outside(g):
     [
         lambda x: x / root(x.map("Mul", x).reduce("Mean", [0])),
         lambda x: x / root((x * x).reduce("Mean", keep=False)),
+        lambda x: x / root((x * x).reduce("Mean", [0], keep=False).unsqueeze(1)),
         lambda x: x / root((x * x).reduce("Sum") / 3),
         lambda x: x / (mean(x * x).map("Sqrt") + 0.01),
         lambda x: x / root(mean(x * x) - mean(x) * mean(x)),
@@ -173,6 +179,11 @@ def test_batch_norm_becomes_an_epilogue(g):
 def test_a_product_that_is_also_an_output_keeps_its_value(g):
     y = linear(g.input("a", 4), 5)
     assert kernels(y, y.map("Relu")) == ["matmul bias", "map Relu"]
+
+
+def test_a_sum_is_no_bias_if_the_product_is_used_again(g):
+    y = g.input("a", 4) @ g.weight(4, 5)
+    assert kernels((y + g.weight(5)) * y) == ["matmul Mul Add"]
 
 
 def test_work_that_widens_a_product_is_no_epilogue(g):
@@ -257,6 +268,14 @@ def test_one_hot_times_a_matrix_is_a_lookup_with_the_work_after_it(g):
 
 def test_positions_as_indices_are_a_view(g):
     assert kernels(g.node("Gather", g.weight(8, 3), g.positions("c"), shape=("c", 3)) * 3) == ["map Mul"]
+
+
+def test_positions_past_the_end_of_a_table_are_still_an_error(g):
+    y = g.node("Gather", g.weight(8, 3), g.positions("c"), shape=("c", 3))
+    model = supple.load(g.model([y]).SerializeToString())
+    with pytest.raises(supple.RunError, match="index 8"):
+        model.run(g.feeds(c=9))
+    assert model.run(g.feeds(c=8))[y.name].shape == (8, 3)
 
 
 def test_constants_are_folded_unless_they_grow(g):

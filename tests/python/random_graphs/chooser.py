@@ -28,7 +28,7 @@ class Chooser(Graph):
 
     def near_miss(self) -> bool:
         """Whether a pattern should now depart from what can be fused."""
-        return self.chance(0.07)
+        return self.chance(0.1)
 
     def axis(self, x: Value) -> int:
         return self.dice.randrange(-x.rank, x.rank)

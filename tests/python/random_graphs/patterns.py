@@ -51,8 +51,6 @@ def statistic(g: Chooser, kind: str, x: Value, axes: list[int]) -> Value:
             y = total / g.scalar_size(count).cast(x.dtype)
     else:
         y = x.reduce(kind, axes, keep)
-    if not keep and x.rank == 2 and x.shape[0] == x.shape[1] and len(axes) == 1 and g.chance(0.3):
-        return y  # It may now broadcast along the wrong axis.
     y = y if keep else y.reshape(*kept)
     return y.expand(*x.shape) if g.chance(0.1) else y
 
@@ -67,12 +65,23 @@ def row_axes(g: Chooser, x: Value) -> list[int]:
     )
 
 
-def rows(g: Chooser) -> Value:
-    return g.input(*[g.one_of(3, "a")] * 2) if g.chance(0.1) else g.floats(min_rank=1)
+def crossed_statistics(g: Chooser) -> Value:
+    """Like a norm or a softmax of a square matrix, but each row may meet a column's statistic."""
+    size = g.one_of(3, "a")
+    x = g.input(size, size)
+    axis, place = g.one_of(0, 1), g.one_of(0, 1)
+
+    def along(kind: str, y: Value) -> Value:
+        return y.reduce(kind, [axis], keep=False).unsqueeze(place)
+
+    if g.chance(0.5):
+        return x / (along("Mean", x * x) + 0.25).map("Sqrt")
+    powers = (x - along("Max", x)).map("Exp")
+    return powers / along("Sum", powers)
 
 
 def norm(g: Chooser) -> Value:
-    x = rows(g)
+    x = g.floats(min_rank=1)
     axes = row_axes(g, x)
 
     def mean(y: Value) -> Value:
@@ -117,17 +126,19 @@ def spelt_softmax(g: Chooser, x: Value, axes: list[int], logarithm: bool = False
 
 
 def softmax(g: Chooser) -> Value:
-    x = rows(g)
+    x = g.floats(min_rank=1)
     return spelt_softmax(g, x, row_axes(g, x), logarithm=g.chance(0.2))
 
 
 def epilogue(g: Chooser, y: Value) -> Value:
     """Elementwise work on `y`, with views in between."""
     for _ in range(g.dice.randint(1, 4)):
-        choice = g.one_of("bias", "bias", "binary", "relu", "activation", "transpose", "reshape")
+        choice = g.one_of("bias", "bias", "bias", "binary", "relu", "activation", "transpose", "reshape")
         if choice == "bias" and y.rank > 0:
             axis = g.one_of(y.rank - 1, min(1, y.rank - 1))
-            y = g.either_order("Add", y, g.tensor(y.shape[axis], *[1] * (y.rank - 1 - axis)))
+            vector = g.tensor(y.shape[axis], *[1] * (y.rank - 1 - axis))
+            changed = g.either_order(g.one_of("Add", "Add", "Mul"), y, vector)
+            y = changed.map("Max", y) if g.chance(0.15) else changed
         elif choice == "binary":
             y = g.either_order(g.one_of("Add", "Sub", "Mul", "Max"), y, g.partner(y))
         elif choice == "activation":
@@ -161,6 +172,10 @@ def dense_layers(g: Chooser) -> Value:
     x = g.floats(min_rank=1)
     g.results.extend(linear(g, x, g.one_of(1, 3, 4, 20)) for _ in range(g.one_of(0, 0, 1, 2, 5)))
     return epilogue(g, g.shared(linear(g, x, g.one_of(1, 3, 4, 20))))
+
+
+def norm_layer(g: Chooser) -> Value:
+    return epilogue(g, norm(g))
 
 
 def conv_layer(g: Chooser) -> Value:
@@ -295,5 +310,5 @@ def long_formula(g: Chooser) -> Value:
 
 PATTERNS = {
     **{activation: 3, norm: 5, softmax: 2, dense_layers: 4, conv_layer: 3, attention: 4},
-    **{running_state: 2, one_hot: 1, embedding: 1, long_formula: 0.3},
+    **{norm_layer: 2, crossed_statistics: 1, running_state: 2, one_hot: 1, embedding: 1, long_formula: 0.3},
 }
