@@ -57,6 +57,7 @@ Value literal(Module& module, std::vector<Dim> elements, std::optional<Shape> sh
 Value iota(Module& module, Dim count) { return module.emit(Iota{}, {}, DataType::int64, {count}); }
 
 std::optional<double> scalar_value(Value value) {
+  if (value.depends() == Depends::data) return std::nullopt;
   while (value.producer() != nullptr && value.producer()->is_view()) value = value.input(0);
   const auto* op = value.as<Constant>();
   if (op == nullptr || value.count() != 1) return std::nullopt;
