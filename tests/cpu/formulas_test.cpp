@@ -354,7 +354,7 @@ void expect_every_half_converts() {
   std::vector<float> wide;
   for (std::uint32_t bits = 0; bits < 0x10000; ++bits) {
     all.push_back({static_cast<std::uint16_t>(bits)});
-    const auto exact = std::bit_cast<std::uint32_t>(math::widen(all.back()));
+    const auto exact = std::bit_cast<std::uint32_t>(widen(all.back()));
     const std::uint32_t tie = std::is_same_v<Half, Float16> ? 0x1000 : 0x8000;
     for (const std::uint32_t near : {exact, exact + tie, exact + tie + 1})
       wide.push_back(std::bit_cast<float>(near));
@@ -364,7 +364,7 @@ void expect_every_half_converts() {
     const std::vector<Half> narrowed = cast<Half>(wide);
     for (std::size_t i = 0; i < wide.size(); ++i) {
       ASSERT_EQ(error_in_ulp(widened[i / 3], wide[i - i % 3]), 0);
-      ASSERT_EQ(error_in_ulp(math::widen(narrowed[i]), math::widen(math::convert<Half>(wide[i]))), 0);
+      ASSERT_EQ(error_in_ulp(widen(narrowed[i]), widen(math::convert<Half>(wide[i]))), 0);
     }
   });
 }
