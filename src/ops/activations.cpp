@@ -27,9 +27,22 @@ Value thresholded_relu(Value x, double alpha, double) { return where(is_less(alp
 Value softsign(Value x, double, double) { return x / (apply(Formula::Abs, x) + 1); }
 Value mish(Value x, double, double) { return x * apply(Formula::Tanh, apply(Formula::Softplus, x)); }
 
+/// Elu is `exp(x) - 1` below zero, and keeps the digits of a small result.
+Value expm1(Value x, double = 0, double = 0) {
+  const Value below = ir::apply(Formula::Elu, -apply(Formula::Abs, x), 1);
+  return where(is_equal(x, 0), x, where(is_less(x, 0), below, -below * apply(Formula::Exp, x)));
+}
+
+/// Near zero, `1 + x` would round the digits of `x` away.
+Value log1p(Value x, double, double) {
+  const Value size = apply(Formula::Abs, x);
+  const Value near_zero = where(is_less(size, 1e-20), x, apply(Formula::Atanh, x / (x + 2)) * 2);
+  return where(is_less(size, 0.5), near_zero, apply(Formula::Log, x + 1));
+}
+
 Value celu(Value x, double alpha, double) {
   if (alpha > 0) return scaled(ir::apply(Formula::Elu, scaled(x, 1 / alpha), 1), alpha);
-  return where(is_less(x, 0), (apply(Formula::Exp, x / alpha) - 1) * alpha, x);
+  return where(is_less(x, 0), expm1(x / alpha) * alpha, x);
 }
 
 Value swish(Value x, double alpha, double) {
@@ -49,10 +62,14 @@ constexpr Activation activations[] = {
     {"Celu", 12, {"alpha", 1}, {}, celu},
     {"HardSigmoid", 1, {"alpha", 0.2f}, {"beta", 0.5f}, hard_sigmoid},
     {"HardSwish", 14, {}, {}, hard_swish},
+    {"Expm1", 29, {}, {}, expm1},
+    {"Log1p", 29, {}, {}, log1p},
     {"ThresholdedRelu", 10, {"alpha", 1}, {}, thresholded_relu},
     {"Softsign", 1, {}, {}, softsign},
     {"Mish", 18, {}, {}, mish},
     {"Swish", 24, {"alpha", 1}, {}, swish},
+    {"Expm1", 29, {}, {}, expm1},
+    {"Log1p", 29, {}, {}, log1p},
 };
 
 Expansion activation_operator(const Activation& activation, Attributes& attributes) {
@@ -70,6 +87,23 @@ Formula gelu_form(Attributes& attributes) {
 
 Expansion gelu_operator(Attributes& attributes) {
   return [form = gelu_form(attributes)](const Call& call) -> Values { return {apply(form, call[0])}; };
+}
+
+/// Multiplies input B by a function of input A.
+Expansion gated(std::function<Value(Value)> gate) {
+  return [gate = std::move(gate)](const Call& call) -> Values {
+    require_type(call[1], call[0].type(), "B");
+    const Value linear = widen(with_shape(call[1], call[0].shape(), "B"));
+    return {cast(gate(widen_floats(call[0])) * linear, call[0].type())};
+  };
+}
+
+Expansion geglu_operator(Attributes& attributes) {
+  return gated([form = gelu_form(attributes)](Value x) { return apply(form, x); });
+}
+
+Expansion swiglu_operator(Attributes& attributes) {
+  return gated([alpha = attributes.real("alpha", 1)](Value x) { return swish(x, alpha, 0); });
 }
 
 Values prelu_operator(const Call& call) {
@@ -103,6 +137,8 @@ void add_activations(Registry& ops) {
             [&activation](Attributes& attributes) { return activation_operator(activation, attributes); });
   }
   ops.add("Gelu", {.since = 20}, gelu_operator);
+  ops.add("GeGLU", {.since = 29, .inputs = 2}, geglu_operator);
+  ops.add("SwiGLU", {.since = 28, .inputs = 2}, swiglu_operator);
   ops.add("PRelu", {.inputs = 2}, prelu_operator);
   ops.add("Shrink", {.since = 9}, shrink_operator);
 }

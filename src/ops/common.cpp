@@ -133,6 +133,22 @@ Value flatten_from(Value x, int first) {
   return reshape(x, join({sizes(x, 0, first), {product(sizes(x, first))}}));
 }
 
+Value split_axis(Value x, int axis, Dim outer, Dim inner) {
+  x.module().require(equal(x.size(axis), outer * inner), "axis {} of {} does not divide into {} equal parts",
+                     {axis, x.shape(), outer});
+  return reshape(x, join({sizes(x, 0, axis), {outer, inner}, sizes(x, axis + 1)}));
+}
+
+Value merge_axes(Value x, int axis) {
+  return reshape(x, join({sizes(x, 0, axis), {x.size(axis) * x.size(axis + 1)}, sizes(x, axis + 2)}));
+}
+
+Value repeat_each(Value x, int axis, Dim times) {
+  if (times == 1) return x;
+  x = unsqueeze(x, axis + 1);
+  return merge_axes(expand(x, with_size(x, axis + 1, times)), axis);
+}
+
 Value drop_axes(Value x, const Axes& axes) {
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {

@@ -73,6 +73,11 @@ ir::Shape with_size(ir::Value x, int axis, ir::Dim size);
 ir::Shape join(std::initializer_list<ir::Shape> parts);
 /// Merges the axes from `first` on into one.
 ir::Value flatten_from(ir::Value x, int first);
+ir::Value split_axis(ir::Value x, int axis, ir::Dim outer, ir::Dim inner);
+/// Merges `axis` with the next.
+ir::Value merge_axes(ir::Value x, int axis);
+/// Turns `a b` along `axis` into `a a b b`, and so on.
+ir::Value repeat_each(ir::Value x, int axis, ir::Dim times);
 /// Takes away axes that have size 1.
 ir::Value drop_axes(ir::Value x, const ir::Axes& axes);
 /// A vector as a tensor of `rank` axes that runs along `axis`.

@@ -35,24 +35,13 @@ Expansion conv_operator(Attributes& attributes) {
   };
 }
 
-/// Splits `axis` into two, of which the second has `inner` elements.
-Value split_axis(Value x, int axis, Dim inner) {
-  return reshape(x, join({sizes(x, 0, axis), {x.size(axis) / inner, inner}, sizes(x, axis + 1)}));
-}
-
-/// Merges `axis` with the next.
-Value merge_axes(Value x, int axis) {
-  return reshape(x, join({sizes(x, 0, axis), {x.size(axis) * x.size(axis + 1)}, sizes(x, axis + 2)}));
-}
-
 /// Along each axis, output `stride * q + phase` takes only the taps `stride * j + phase`, from input `q - j`.
 /// So each phase is a plain convolution, and all of them are one with more channels: no work goes to the
 /// zeros that a stride would put between the inputs. No padding is taken off, and zeros may follow the last
 /// output.
 Value transposed_convolution(Value x, Value filter, int64_t groups, const Windows& windows) {
   const Dim channels = filter.size(1) * groups;
-  const Dim inputs = filter.size(0) / groups;
-  filter = reshape(filter, join({{groups, inputs}, sizes(filter, 1)}));
+  filter = split_axis(filter, 0, groups, filter.size(0) / groups);
   filter = merge_axes(move_axis(filter, 2, 1), 0);
   Windows plain;
   for (int axis = 2; axis < x.rank(); ++axis) {
@@ -60,7 +49,7 @@ Value transposed_convolution(Value x, Value filter, int64_t groups, const Window
     const Dim taps = ceil_divide(reach(window), window.stride);
     filter = merge_axes(pad(unsqueeze(filter, axis + 1), axis + 1, 0, window.dilation - 1), axis);
     filter = pad(filter, axis, 0, taps * window.stride - filter.size(axis));
-    filter = reverse(split_axis(filter, axis, window.stride), axis);
+    filter = reverse(split_axis(filter, axis, taps, window.stride), axis);
     filter = merge_axes(move_axis(filter, axis + 1, 1), 0);
     plain.push_back({taps, 1, 1, taps - 1, taps - 1});
   }
@@ -112,11 +101,35 @@ Expansion conv_transpose_operator(Attributes& attributes) {
   };
 }
 
+Expansion causal_conv_with_state_operator(Attributes& attributes) {
+  const bool activates = attributes.choice("activation", {"none", "silu", "swish"}) != 0;
+  const int64_t dilation = attributes.integer("dilation", 1);
+  require<ModelError>(dilation > 0, "dilation must be positive, not {}", dilation);
+  return [=](const Call& call) -> Values {
+    const auto [x, filter] = Operands(call);
+    require_rank(x, 3, "input");
+    require_rank(filter, 3, "weight");
+    require_type(call[3], call[0].type(), "past_state");
+    call.module.require(less(0, filter.size(2)), "the weight {} has no taps", {filter.shape()});
+    const Window window{filter.size(2), 1, dilation};
+    const Shape state = with_size(x, 2, reach(window) - 1);
+    const Value past =
+        call[3] ? widen(with_shape(call[3], state, "past_state")) : filled(call.module, x.type(), 0, state);
+    const Value samples = concat({past, x}, 2);
+    const int64_t groups = std::max<int64_t>(call.module.specialize(filter.size(0)), 1);
+    const Value y = convolve(samples, filter, bias_for(call, filter.size(0)), groups, {window});
+    return {cast(activates ? apply(Formula::Silu, y) : y, call[0].type()),
+            cast(slice(samples, 2, x.size(2), state[2]), call[0].type())};
+  };
+}
+
 }  // namespace
 
 void add_convolution(Registry& ops) {
   ops.add("Conv", {.inputs = 2, .optional = 1}, conv_operator);
   ops.add("ConvTranspose", {.inputs = 2, .optional = 1}, conv_transpose_operator);
+  ops.add("CausalConvWithState", {.since = 27, .inputs = 2, .optional = 2, .outputs = 2},
+          causal_conv_with_state_operator);
 }
 
 }  // namespace supple::ops

@@ -28,9 +28,17 @@ constexpr Row rows[] = {
     {"Sqrt", Formula::Sqrt},
     {"Exp", Formula::Exp},
     {"Log", Formula::Log},
-    {"Erf", Formula::Erf, 9},
     {"Sin", Formula::Sin},
     {"Cos", Formula::Cos},
+    {"Tan", Formula::Tan},
+    {"Asin", Formula::Asin},
+    {"Acos", Formula::Acos},
+    {"Atan", Formula::Atan},
+    {"Sinh", Formula::Sinh, 9},
+    {"Cosh", Formula::Cosh, 9},
+    {"Asinh", Formula::Asinh, 9},
+    {"Acosh", Formula::Acosh, 9},
+    {"Atanh", Formula::Atanh, 9},
     {"Tanh", Formula::Tanh},
     {"Relu", Formula::Relu},
     {"Sigmoid", Formula::Sigmoid},
@@ -78,6 +86,11 @@ Value fold(Formula formula, const Call& call) {
 
 Expansion variadic(Formula formula) {
   return [=](const Call& call) -> Values { return {cast(fold(formula, call), call[0].type())}; };
+}
+
+/// Erf takes integers in its first opsets.
+Values erf_operator(const Call& call) {
+  return {cast(apply(Formula::Erf, widen_to_floats(call[0])), call[0].type())};
 }
 
 Values mean_operator(const Call& call) {
@@ -136,24 +149,11 @@ Values bitwise_not_operator(const Call& call) {
   return {ir::apply(Formula::Xor, call[0], is_signed_integer(call[0].type()) ? -1 : infinity)};
 }
 
-/// A shift is a product with, or a quotient by, a power of two. Shifting everything out leaves the sign.
 Expansion bit_shift_operator(Attributes& attributes) {
   attributes.get<std::string>("direction");
-  const bool right = attributes.choice("direction", {"LEFT", "RIGHT"}) == 1;
+  const bool left = attributes.choice("direction", {"LEFT", "RIGHT"}) == 0;
   return [=](const Call& call) -> Values {
-    const Value x = call[0];
-    require_integers(x);
-    require_type(call[1], x.type(), "Y");
-    const Value distance = cast(call[1], DataType::uint64);
-    const Value power = ir::apply(Formula::Pow, 2, ir::apply(Formula::Min, distance, 63));
-    const auto shifted = [&](Formula formula, Value bits) {
-      const Value result = ir::apply(formula, cast(bits, DataType::uint64), power);
-      return cast(where(is_less(distance, 64), result, 0), x.type());
-    };
-    if (!right) return {shifted(Formula::Mul, x)};
-    if (!is_signed_integer(x.type())) return {shifted(Formula::Div, x)};
-    const Value sign = -cast(is_less(x, 0), x.type());
-    return {ir::apply(Formula::Xor, shifted(Formula::Div, ir::apply(Formula::Xor, x, sign)), sign)};
+    return {ir::apply(left ? Formula::ShiftLeft : Formula::ShiftRight, call.inputs)};
   };
 }
 
@@ -203,6 +203,7 @@ void add_elementwise(Registry& ops) {
   ops.add("Min", {.optional = Signature::many}, variadic(Formula::Min));
   ops.add("Sum", {.optional = Signature::many}, variadic(Formula::Add));
   ops.add("Mean", {.optional = Signature::many}, mean_operator);
+  ops.add("Erf", {.since = 9}, erf_operator);
   ops.add("Pow", {.inputs = 2}, pow_operator);
   ops.add("Mod", {.since = 10, .inputs = 2}, mod_operator);
   ops.add("Clip", {.optional = 2}, clip_operator);

@@ -5,16 +5,22 @@
 namespace supple::ops {
 
 void add_activations(Registry& ops);
+void add_attention(Registry& ops);
 void add_control_flow(Registry& ops);
 void add_convolution(Registry& ops);
+void add_einsum(Registry& ops);
 void add_elementwise(Registry& ops);
 void add_generators(Registry& ops);
+void add_grids(Registry& ops);
 void add_indexing(Registry& ops);
 void add_linear_algebra(Registry& ops);
+void add_losses(Registry& ops);
 void add_normalization(Registry& ops);
 void add_pooling(Registry& ops);
+void add_quantization(Registry& ops);
 void add_recurrent(Registry& ops);
 void add_reductions(Registry& ops);
+void add_resize(Registry& ops);
 void add_shapes(Registry& ops);
 void add_slicing(Registry& ops);
 

@@ -1,5 +1,8 @@
 // Operators that make a tensor from a few numbers.
 
+#include <array>
+#include <numbers>
+
 #include "base/memory.hpp"
 #include "ops/common.hpp"
 
@@ -83,6 +86,30 @@ Expansion one_hot_operator(Attributes& attributes) {
   };
 }
 
+/// A window that is `terms[0] - terms[1] * cos(angle) + terms[2] * cos(2 * angle)` over one turn.
+Expansion cosine_window(Attributes& attributes, std::array<double, 3> terms) {
+  const DataType type = attributes.type("output_datatype").value_or(DataType::float32);
+  const bool periodic = attributes.flag("periodic", true);
+  return [=](const Call& call) -> Values {
+    Module& module = call.module;
+    const Dim size = read_sizes(as_scalar(call[0], "size"))[0];
+    const Value period = number(module, periodic ? size : size - 1, DataType::float64);
+    const Value angle = cast(iota(module, size), DataType::float64) * (2 * std::numbers::pi) / period;
+    const Value window = terms[0] - apply(Formula::Cos, angle) * terms[1];
+    return {cast(terms[2] == 0 ? window : window + apply(Formula::Cos, angle * 2) * terms[2], type)};
+  };
+}
+
+Expansion hann_window_operator(Attributes& attributes) { return cosine_window(attributes, {0.5, 0.5}); }
+Expansion blackman_window_operator(Attributes& attributes) {
+  return cosine_window(attributes, {0.42, 0.5, 0.08});
+}
+
+Expansion hamming_window_operator(Attributes& attributes) {
+  if (attributes.opset() < 29) return cosine_window(attributes, {25.0 / 46, 21.0 / 46});
+  return cosine_window(attributes, {attributes.real("alpha", 0.54f), attributes.real("beta", 0.46f)});
+}
+
 }  // namespace
 
 void add_generators(Registry& ops) {
@@ -90,6 +117,9 @@ void add_generators(Registry& ops) {
   ops.add("Range", {.since = 11, .inputs = 3}, range_operator);
   ops.add("EyeLike", {.since = 9}, eye_like_operator);
   ops.add("OneHot", {.since = 9, .inputs = 3}, one_hot_operator);
+  ops.add("HannWindow", {.since = 17}, hann_window_operator);
+  ops.add("HammingWindow", {.since = 17}, hamming_window_operator);
+  ops.add("BlackmanWindow", {.since = 17}, blackman_window_operator);
 }
 
 }  // namespace supple::ops

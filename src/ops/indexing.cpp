@@ -85,6 +85,36 @@ Expansion reverse_sequence_operator(Attributes& attributes) {
   };
 }
 
+/// Each position of the cache looks for the element of the update that lands on it.
+Expansion tensor_scatter_operator(Attributes& attributes) {
+  const int64_t named_axis = attributes.integer("axis", -2);
+  const bool circular = attributes.choice("mode", {"linear", "circular"}) == 1;
+  return [=](const Call& call) -> Values {
+    Module& module = call.module;
+    const Value cache = call[0];
+    const int axis = resolve_axis(named_axis, cache.rank());
+    require<ModelError>(axis != 0, "axis cannot be 0, which is the batch");
+    require_type(call[1], cache.type(), "update");
+    require_rank(call[1], cache.rank(), "update");
+    const Dim count = call[1].size(axis);
+    const Dim capacity = cache.size(axis);
+    const Value update = with_shape(call[1], with_size(cache, axis, count), "update");
+    module.require(less_equal(count, capacity), "the update {} is longer than the cache {}",
+                   {update.shape(), cache.shape()});
+    if (!call[2]) return {concat({update, slice(cache, axis, count, capacity - count)}, axis)};
+
+    require_type(call[2], DataType::int64, "write_indices");
+    const Value starts = with_shape(call[2], {cache.size(0)}, "write_indices");
+    if (!circular) require_within(starts, 0, capacity - count, "write_indices");
+    const Value place = positions(module, capacity, axis, cache.rank());
+    const Value offset =
+        ir::apply(Formula::Mod, place - along(starts, 0, cache.rank()), number(module, max(capacity, 1)));
+    const Value source =
+        where(is_less(offset, number(module, count)), offset + number(module, capacity), place);
+    return {gather_along(concat({cache, update}, axis), source, axis, cache.shape())};
+  };
+}
+
 }  // namespace
 
 void add_indexing(Registry& ops) {
@@ -93,6 +123,7 @@ void add_indexing(Registry& ops) {
   ops.add("GatherND", {.since = 11, .inputs = 2}, gather_nd_operator);
   ops.add("Trilu", {.since = 14, .optional = 1}, trilu_operator);
   ops.add("ReverseSequence", {.since = 10, .inputs = 2}, reverse_sequence_operator);
+  ops.add("TensorScatter", {.since = 24, .inputs = 2, .optional = 1}, tensor_scatter_operator);
 }
 
 }  // namespace supple::ops

@@ -8,16 +8,22 @@ const Registry& standard_operators() {
   static const Registry registry = [] {
     Registry ops;
     add_activations(ops);
+    add_attention(ops);
     add_control_flow(ops);
     add_convolution(ops);
+    add_einsum(ops);
     add_elementwise(ops);
     add_generators(ops);
+    add_grids(ops);
     add_indexing(ops);
     add_linear_algebra(ops);
+    add_losses(ops);
     add_normalization(ops);
     add_pooling(ops);
+    add_quantization(ops);
     add_recurrent(ops);
     add_reductions(ops);
+    add_resize(ops);
     add_shapes(ops);
     add_slicing(ops);
     return ops;

@@ -1,0 +1,184 @@
+// Attention is spelt as products and a softmax, which the passes fuse as they do an exporter's.
+
+#include <cmath>
+
+#include "ops/slicing.hpp"
+
+namespace supple::ops {
+namespace {
+
+using namespace ir;
+
+/// `x` as `[batch, heads, positions, features]`. With three axes, its heads lie side by side.
+Value split_heads(Value x, int64_t heads, const char* attribute) {
+  if (x.rank() == 4) return x;
+  require<ModelError>(x.rank() == 3, "3 or 4 dimensions are needed, not {}", to_string(x.shape()));
+  require<ModelError>(heads > 0, "an input of 3 dimensions needs a positive {}", attribute);
+  return move_axis(split_axis(x, 2, heads, x.size(2) / heads), 2, 1);
+}
+
+/// Undoes `split_heads` for an input of that rank.
+Value join_heads(Value x, int rank) { return rank == 4 ? x : merge_axes(move_axis(x, 1, 2), 2); }
+
+class AttentionOperator {
+ public:
+  explicit AttentionOperator(Attributes& attributes)
+      : query_heads_(attributes.integer("q_num_heads", 0)),
+        key_heads_(attributes.integer("kv_num_heads", 0)),
+        scale_(attributes.find<float>("scale")),
+        softcap_(attributes.real("softcap", 0)),
+        left_(attributes.integer("left_window_size", -1)),
+        right_(attributes.integer("right_window_size", -1)),
+        shown_stage_(attributes.integer("qk_matmul_output_mode", 0)),
+        precise_(attributes.type("softmax_precision") == DataType::float64),
+        shows_stage_(attributes.has_output(3)) {
+    require<ModelError>(left_ >= -1 && right_ >= -1, "a window's size cannot be below -1");
+    require<ModelError>(0 <= shown_stage_ && shown_stage_ <= 3, "qk_matmul_output_mode cannot be {}",
+                        shown_stage_);
+    if (attributes.flag("is_causal")) right_ = 0;
+  }
+
+  Values operator()(const Call& call) const {
+    const DataType type = call[0].type();
+    require_type(call[1], type, "K");
+    require_rank(call[1], call[0].rank(), "K");
+    require_rank(call[2], call[0].rank(), "V");
+    require<ModelError>(!call[4] == !call[5], "past_key and past_value must be given together");
+    require<ModelError>(!call[4] || !call[6], "past_key and nonpad_kv_seqlen cannot both be given");
+    const Value query = widen_floats(split_heads(call[0], query_heads_, "q_num_heads"));
+    const Value keys = with_past(call[4], split_heads(call[1], key_heads_, "kv_num_heads"));
+    const Value values = with_past(call[5], split_heads(call[2], key_heads_, "kv_num_heads"));
+
+    const Dim heads = keys.size(1);
+    const Dim repeats = query.size(1) / max(heads, 1);
+    call.module.require(equal(heads * repeats, query.size(1)), "{} heads of queries cannot share {} of keys",
+                        {query.size(1), heads});
+    const auto for_each_head = [&](Value x, Dim features, const char* name) {
+      x = with_shape(widen_floats(x), {query.size(0), heads, keys.size(2), features}, name);
+      return repeat_each(cast(x, query.type()), 1, repeats);
+    };
+    const Value product = matmul(query, transpose_matrices(for_each_head(keys, query.size(3), "K")));
+    const Value scores = scale(product, query.size(3));
+    const Value capped = softcap_ != 0 ? apply(Formula::Tanh, scores / softcap_) * softcap_ : scores;
+    const Value bias = make_bias(call, scores);
+    const Value biased = bias ? capped + bias : capped;
+    const Value weights = cast(softmax(precise_ ? cast(biased, DataType::float64) : biased), query.type());
+
+    // A query that may see no key gives zeros. Only a limit on the right leaves each query its first key.
+    Value sees_nothing;
+    if (call[3] || call[6] || left_ >= 0)
+      sees_nothing = is_equal(reduce(bias, Reducer::max, {bias.rank() - 1}), -infinity);
+    const auto zeroed = [&](Value x) { return sees_nothing ? where(sees_nothing, 0, x) : x; };
+    const Value y = zeroed(matmul(weights, for_each_head(values, values.size(3), "V")));
+    Values outputs{cast(join_heads(y, call[0].rank()), type), keys, values};
+    if (shows_stage_) {
+      outputs.push_back(
+          cast(shown_stage_ == 3 ? zeroed(weights) : Values{scores, capped, biased}[shown_stage_], type));
+    }
+    return outputs;
+  }
+
+ private:
+  static Value with_past(Value past, Value x) {
+    if (!past) return x;
+    require_rank(past, 4, "the past");
+    return concat({past, x}, 2);
+  }
+
+  Value scale(Value product, Dim depth) const {
+    if (scale_) return scaled(product, *scale_);
+    if (const auto known = depth.constant()) return scaled(product, 1 / std::sqrt(*known));
+    return product / apply(Formula::Sqrt, number(product.module(), depth, product.type()));
+  }
+
+  /// Whether each query may see each key, going by their positions; null if all may.
+  Value make_visibility(const Call& call, Value scores) const {
+    Module& module = call.module;
+    Value visible;
+    const auto restrict_to = [&](Value allowed) { visible = visible ? visible & allowed : allowed; };
+    Value offset = number(module, call[4] ? call[4].size(2) : 0);
+    if (call[6]) {
+      require_type(call[6], DataType::int64, "nonpad_kv_seqlen");
+      const Value lengths = along(with_shape(call[6], {scores.size(0)}, "nonpad_kv_seqlen"), 0, 4);
+      restrict_to(is_less(iota(module, scores.size(3)), lengths));
+      offset = lengths - number(module, scores.size(2));
+    }
+    if (left_ < 0 && right_ < 0) return visible;
+    const Value ahead = diagonals(module, scores.size(2), scores.size(3)) - offset;
+    if (left_ >= 0) restrict_to(is_at_most(number(module, -left_), ahead));
+    if (right_ >= 0) restrict_to(is_at_most(ahead, number(module, right_)));
+    return visible;
+  }
+
+  /// What is added to the scores; null for nothing.
+  Value make_bias(const Call& call, Value scores) const {
+    const auto as_bias = [&](Value mask) {
+      if (mask.type() != DataType::boolean) return cast(mask, scores.type());
+      return where(mask, scalar(call.module, scores.type(), 0), -infinity);
+    };
+    const Value visible = make_visibility(call, scores);
+    if (!call[3]) return visible ? as_bias(visible) : Value();
+    Value bias = as_bias(call[3]);
+    if (bias.rank() == 0) bias = unsqueeze(bias, 0);
+    const Dim missing = scores.size(3) - bias.size(-1);
+    if (call[3].rank() > 0 && !call.module.assume(equal(bias.size(-1), scores.size(3)))) {
+      call.module.require(less_equal(0, missing), "attn_mask {} has more keys than the scores {}",
+                          {bias.shape(), scores.shape()});
+      bias = pad(bias, bias.rank() - 1, 0, missing, scalar(call.module, scores.type(), -infinity));
+    }
+    bias = fit(bias, scores.shape());
+    return visible ? bias + as_bias(visible) : bias;
+  }
+
+  int64_t query_heads_;
+  int64_t key_heads_;
+  std::optional<float> scale_;
+  float softcap_;
+  int64_t left_;   // How many keys before its own position a query sees; -1 for all.
+  int64_t right_;  // Likewise after it.
+  int64_t shown_stage_;
+  bool precise_;
+  bool shows_stage_;
+};
+
+Expansion rotary_embedding_operator(Attributes& attributes) {
+  const bool interleaved = attributes.flag("interleaved");
+  const int64_t heads = attributes.integer("num_heads", 0);
+  const int64_t stated_width = attributes.integer("rotary_embedding_dim", 0);
+  return [=](const Call& call) -> Values {
+    const Value x = widen_floats(split_heads(call[0], heads, "num_heads"));
+    const Dim width = stated_width != 0 ? Dim(stated_width) : x.size(3);
+    const Dim half = width / 2;
+    call.module.require(
+        both(equal(2 * half, width), both(less_equal(0, width), less_equal(width, x.size(3)))),
+        "cannot rotate {} of {} features in pairs", {width, x.size(3)});
+    const auto factors = [&](Value cache, const char* name) {
+      require_type(cache, call[0].type(), name);
+      require_rank(cache, call[3] ? 2 : 3, name);
+      cache = with_shape(cache, with_size(cache, cache.rank() - 1, half), name);
+      if (call[3]) {
+        require_rank(call[3], 2, "position_ids");
+        cache = take(cache, call[3], 0);
+      }
+      return fit(unsqueeze(widen(cache), 1), with_size(x, 3, half));
+    };
+    const Value cosines = factors(call[1], "cos_cache");
+    const Value sines = factors(call[2], "sin_cache");
+    const Value first = slice(x, 3, 0, half, interleaved ? 2 : 1);
+    const Value second = interleaved ? slice(x, 3, 1, half, 2) : slice(x, 3, half, half);
+    Values parts{cosines * first - sines * second, sines * first + cosines * second};
+    if (interleaved) parts = {merge_axes(concat({unsqueeze(parts[0], 4), unsqueeze(parts[1], 4)}, 4), 3)};
+    parts.push_back(slice(x, 3, width, x.size(3) - width));
+    return {cast(join_heads(concat(parts, 3), call[0].rank()), call[0].type())};
+  };
+}
+
+}  // namespace
+
+void add_attention(Registry& ops) {
+  ops.add("Attention", {.since = 23, .inputs = 3, .optional = 4, .outputs = 4},
+          [](Attributes& attributes) -> Expansion { return AttentionOperator(attributes); });
+  ops.add("RotaryEmbedding", {.since = 23, .inputs = 3, .optional = 1}, rotary_embedding_operator);
+}
+
+}  // namespace supple::ops

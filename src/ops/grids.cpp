@@ -1,0 +1,136 @@
+// Sampling at computed places. A grid's coordinates run from -1 to 1, and its last axis comes first.
+
+#include "ops/interpolation.hpp"
+
+namespace supple::ops {
+namespace {
+
+using namespace ir;
+
+Expansion affine_grid_operator(Attributes& attributes) {
+  return [aligns_corners = attributes.flag("align_corners")](const Call& call) -> Values {
+    Module& module = call.module;
+    const Shape image = read_sizes(call[1]);
+    require<ModelError>(image.size() == 4 || image.size() == 5, "size has {} entries, but needs 4 or 5",
+                        image.size());
+    const int count = static_cast<int>(image.size()) - 2;
+    const Value matrices = with_shape(widen_floats(call[0]), {image[0], count, count + 1}, "theta");
+    const auto column = [&](int index) {
+      return reshape(slice(matrices, 2, index, 1), join({{image[0]}, Shape(count, 1), {count}}));
+    };
+    Value grid = column(count);
+    for (int axis = 0; axis < count; ++axis) {
+      const Dim size = image[2 + axis];
+      const Value index = cast(positions(module, size, 1 + axis, count + 2), grid.type());
+      const Value steps = number(module, aligns_corners ? max(size - 1, 1) : size, grid.type());
+      grid = grid + ((aligns_corners ? index * 2 : index * 2 + 1) / steps - 1) * column(count - 1 - axis);
+    }
+    return {cast(grid, call[0].type())};
+  };
+}
+
+class GridSample {
+ public:
+  explicit GridSample(Attributes& attributes)
+      : mode_(static_cast<Mode>(attributes.opset() < 20
+                                    ? attributes.choice("mode", {"bilinear", "nearest", "bicubic"})
+                                    : attributes.choice("mode", {"linear", "nearest", "cubic"}))),
+        padding_(static_cast<Padding>(attributes.choice("padding_mode", {"zeros", "border", "reflection"}))),
+        aligns_corners_(attributes.flag("align_corners")) {}
+
+  Values operator()(const Call& call) const {
+    constexpr int max_axes = 4;  // The samples of a point grow exponentially with them.
+    require_rank_at_least(call[0], 3, "X");
+    require_rank(call[1], call[0].rank(), "grid");
+    const Value x = mode_ == Mode::nearest ? call[0] : for_interpolation(call[0]);
+    const int count = x.rank() - 2;
+    require<UnsupportedError>(count <= max_axes, "more than {} spatial axes", max_axes);
+    const Shape points = sizes(call[1], 1, count + 1);
+    const Value grid = with_shape(widen_floats(call[1]), join({{x.size(0)}, points, {count}}), "grid");
+    std::vector<std::vector<Tap>> taps;
+    for (int axis = 0; axis < count; ++axis) {
+      taps.push_back(
+          taps_along(move_axis(slice(grid, count + 1, count - 1 - axis, 1), count + 1, 1), x.size(2 + axis)));
+    }
+    return {cast(sample(x, taps, {}, join({sizes(x, 0, 2), points})), call[0].type())};
+  }
+
+ private:
+  enum class Mode : std::uint8_t { linear, nearest, cubic };
+  enum class Padding : std::uint8_t { zeros, border, reflection };
+
+  /// One sample along one axis, for every point.
+  struct Tap {
+    Value index;
+    Value weight;  ///< Null for 1.
+    Value inside;  ///< Null unless what is outside counts as zero.
+  };
+
+  /// Brings a position into the image, unless that is padded with zeros.
+  Value confined(Value position, Value last) const {
+    if (padding_ == Padding::zeros) return position;
+    if (padding_ == Padding::reflection) {
+      const double margin = aligns_corners_ ? 0 : 0.5;
+      const Value period = ir::apply(Formula::Max, (last + 2 * margin) * 2, 1);
+      const Value phase = ir::apply(Formula::Mod, position + margin, period);
+      position = ir::apply(Formula::Min, phase, period - phase) - margin;
+    }
+    return clip(position, 0, last);
+  }
+
+  std::vector<Tap> taps_along(Value coordinate, Dim size) const {
+    Module& module = coordinate.module();
+    const Value last = number(module, size - 1, coordinate.type());
+    Value position = aligns_corners_ ? (coordinate + 1) / 2 * last : ((coordinate + 1) * (last + 1) - 1) / 2;
+    if (mode_ != Mode::cubic) position = confined(position, last);
+    const auto tap_at = [&](Value whole, Value weight) {
+      const Value index = clip(cast(confined(whole, last), DataType::int64), 0, number(module, size - 1));
+      return Tap{index, weight,
+                 padding_ == Padding::zeros ? is_at_most(0, whole) & is_at_most(whole, last) : Value()};
+    };
+    if (mode_ == Mode::nearest) return {tap_at(apply(Formula::Round, position), {})};
+    const int radius = mode_ == Mode::linear ? 1 : 2;
+    std::vector<Tap> taps;
+    for (int offset = 1 - radius; offset <= radius; ++offset) {
+      const Value whole = apply(Formula::Floor, position) + offset;
+      const Value distance = apply(Formula::Abs, whole - position);
+      taps.push_back(
+          tap_at(whole, mode_ == Mode::linear ? linear_weight(distance) : cubic_weight(distance, -0.75)));
+    }
+    return taps;
+  }
+
+  /// Sums over the taps of the axes that have no `indices` yet.
+  static Value sample(Value x, const std::vector<std::vector<Tap>>& taps, Values indices,
+                      const Shape& shape) {
+    if (indices.size() == taps.size()) {
+      Axes sources{0, 1};
+      sources.resize(x.rank(), Gather::indexed);
+      return gather(x, sources, indices, shape);
+    }
+    Value sum;
+    for (const Tap& tap : taps[indices.size()]) {
+      indices.push_back(tap.index);
+      Value term = sample(x, taps, indices, shape);
+      indices.pop_back();
+      if (tap.weight) term = term * cast(tap.weight, x.type());
+      if (tap.inside) term = where(tap.inside, term, 0);
+      sum = sum ? sum + term : term;
+    }
+    return sum;
+  }
+
+  Mode mode_;
+  Padding padding_;
+  bool aligns_corners_;
+};
+
+}  // namespace
+
+void add_grids(Registry& ops) {
+  ops.add("AffineGrid", {.since = 20, .inputs = 2}, affine_grid_operator);
+  ops.add("GridSample", {.since = 16, .inputs = 2},
+          [](Attributes& attributes) -> Expansion { return GridSample(attributes); });
+}
+
+}  // namespace supple::ops
