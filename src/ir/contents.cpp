@@ -18,6 +18,13 @@ constexpr int max_depth = 200;
 /// Thrown where an element cannot be worked out.
 struct Unknown {};
 
+/// An index may be out of range where a `Require` will stop the run first.
+int64_t checked(Dim index, int64_t extent) {
+  const int64_t value = index.constant().value_or(-1);
+  if (value < 0 || value >= extent) throw Unknown{};
+  return value;
+}
+
 /// The contents of an input, with its fixed shape.
 struct Table {
   Position shape;
@@ -28,7 +35,7 @@ struct Table {
     int64_t index = 0;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       const int64_t i = position[position.size() - shape.size() + axis];
-      index = index * shape[axis] + (shape[axis] == 1 ? 0 : i);
+      index = index * shape[axis] + (shape[axis] == 1 ? 0 : checked(i, shape[axis]));
     }
     return elements[index];
   }
@@ -72,7 +79,9 @@ class Evaluator {
 
   Dim element(const Literal& op, const Position&) { return op.elements[index_]; }
   Dim element(const Iota&, const Position&) { return index_; }
-  Dim element(const Reshape&, const Position&) { return inputs_[0].elements.at(index_); }
+  Dim element(const Reshape&, const Position&) {
+    return inputs_[0].elements[checked(index_, std::ssize(inputs_[0].elements))];
+  }
   Dim element(const Expand&, const Position& position) { return inputs_[0].at(position); }
 
   Dim element(const Transpose& op, const Position& position) {
@@ -166,12 +175,6 @@ class Evaluator {
 
   void suppose(Dim condition) {
     if (!module_.assume(condition)) throw Unknown{};
-  }
-
-  static int64_t checked(Dim index, int64_t extent) {
-    const int64_t value = index.constant().value_or(-1);
-    if (value < 0 || value >= extent) throw Unknown{};
-    return value;
   }
 
   Value value_;
