@@ -91,7 +91,11 @@ Value softmax(Value x, bool logarithm) {
   const Value shifted = x - reduce(x, Reducer::max, last);
   const Value powers = apply(Formula::Exp, {shifted});
   const Value total = reduce(powers, Reducer::sum, last);
-  return logarithm ? shifted - apply(Formula::Log, {total}) : powers / total;
+  if (!logarithm) return powers / total;
+  // Where one element outweighs all others, the total has rounded some of their weight away.
+  const Value others = reduce(where(apply(Formula::Less, shifted, 0), powers, 0), Reducer::sum, last);
+  const Value lost = where(apply(Formula::Less, total, 2), (others - (total - 1)) / total, 0);
+  return shifted - (apply(Formula::Log, {total}) + lost);
 }
 
 Value normalize(Value x, Normalize how, Value scale, Value bias) {
