@@ -108,6 +108,13 @@ Value widen_floats(Value x) {
 
 Value widen_to_floats(Value x) { return is_integer(x.type()) ? cast(x, DataType::float64) : widen_floats(x); }
 
+Value saturate(Value x, DataType type) {
+  if (math::compute_type(type) == type || is_float(type)) return cast(x, type);
+  x = cast(x, math::compute_type(type));
+  const auto end = [&](double far) { return cast(scalar(x.module(), type, far), x.type()); };
+  return cast(clip(x, end(-infinity), end(infinity)), type);
+}
+
 Axes axis_range(int first, int end) {
   Axes axes(std::max(end - first, 0));
   std::iota(axes.begin(), axes.end(), first);

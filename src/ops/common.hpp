@@ -61,6 +61,9 @@ ir::Value widen_floats(ir::Value x);
 /// Likewise, but integers become float64.
 ir::Value widen_to_floats(ir::Value x);
 
+/// Casts floats to `type`. Integers stop at the ends of their own range, where `cast` would wrap narrow ones.
+ir::Value saturate(ir::Value x, DataType type);
+
 // Shapes.
 
 /// The axes from `first` up to `end`.

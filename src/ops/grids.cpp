@@ -52,7 +52,8 @@ class GridSample {
       taps.push_back(
           taps_along(move_axis(slice(grid, count + 1, count - 1 - axis, 1), count + 1, 1), x.size(2 + axis)));
     }
-    return {cast(sample(x, taps, {}, join({sizes(x, 0, 2), points})), call[0].type())};
+    const Value y = sample(x, taps, {}, join({sizes(x, 0, 2), points}));
+    return {mode_ == Mode::nearest ? y : saturate(y, call[0].type())};
   }
 
  private:

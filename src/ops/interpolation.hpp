@@ -21,6 +21,7 @@ inline ir::Value cubic_weight(ir::Value distance, double a) {
 
 /// `x` in a float type that holds its elements.
 inline ir::Value for_interpolation(ir::Value x) {
+  require<ModelError>(x.type() != DataType::boolean, "cannot interpolate between bool elements");
   return size_of(x.type()) <= 2 ? cast(x, DataType::float32) : widen_to_floats(x);
 }
 

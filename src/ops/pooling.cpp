@@ -56,8 +56,8 @@ Expansion max_pool_operator(Attributes& attributes) {
     const Value y = type == DataType::float64
                         ? combine_taps(patches(x, how.whole(x), -infinity), Reducer::max)
                         : pool(x, Pooling::max, how.sliding.over(x), how.round_up);
-    if (!gives_positions) return {cast(y, type)};
-    return {cast(y, type), greatest_positions(x, y, how.whole(x), column_major)};
+    if (!gives_positions) return {saturate(y, type)};
+    return {saturate(y, type), greatest_positions(x, y, how.whole(x), column_major)};
   };
 }
 

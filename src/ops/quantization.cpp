@@ -37,11 +37,10 @@ std::optional<DataType> optional_type(Attributes& attributes, const char* name) 
   return attributes.integer(name, 0) != 0 ? attributes.type(name) : std::nullopt;
 }
 
-/// A cast from floats saturates.
 Value quantize(Value steps, Value zero_point, DataType type) {
   require<ModelError>(is_integer(type), "cannot quantize to {}", type);
   const Value rounded = apply(Formula::Round, widen(steps));
-  return cast(zero_point ? rounded + cast(zero_point, rounded.type()) : rounded, type);
+  return saturate(zero_point ? rounded + cast(zero_point, rounded.type()) : rounded, type);
 }
 
 Expansion quantize_linear_operator(Attributes& attributes) {

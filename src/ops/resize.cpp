@@ -259,7 +259,8 @@ class Resize {
     }
     if (!indices.empty()) y = gather(y, sources, indices, shape);
     if (inside) y = where(inside, y, outside_value_);
-    return cast(is_float(y.type()) && !is_float(x.type()) ? apply(Formula::Round, y) : y, x.type());
+    if (y.type() == x.type()) return y;
+    return saturate(is_float(x.type()) ? y : apply(Formula::Round, y), x.type());
   }
 
   Mode mode_;

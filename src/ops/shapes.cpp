@@ -23,54 +23,55 @@ Expansion shape_operator(Attributes& attributes) {
 
 Values size_operator(const Call& call) { return {number(call.module, call[0].count())}; }
 
-/// The size that makes up the count of `x` with the `known` ones. Sizes that both have cancel first, so an
-/// empty batch leaves it determined.
-Dim missing_size(Value x, const Shape& known, Dim is_needed, const Shape& request) {
-  Shape dividend = x.shape();
+/// The size that makes up the product of `have` with those in `known`, and whether it is the only such.
+/// Sizes that are in both cancel first, so that an empty batch leaves it determined.
+std::pair<Dim, Dim> missing_size(Shape have, const Shape& known) {
   Dim divisor = 1;
   for (const Dim size : known) {
-    const auto same = std::ranges::find(dividend, size);
-    if (same == dividend.end()) {
+    const auto same = std::ranges::find(have, size);
+    if (same == have.end()) {
       divisor = divisor * size;
     } else {
-      dividend.erase(same);
+      have.erase(same);
     }
   }
-  if (const auto exact = divide_exactly(product(dividend), divisor)) return *exact;
-  x.module().require(either(negate(is_needed), not_equal(divisor, 0)),
-                     "cannot reshape {} to {}: beside a size of 0, the -1 could be anything",
-                     {x.shape(), request});
-  return product(dividend) / divisor;
+  if (const auto exact = divide_exactly(product(have), divisor)) return {*exact, 1};
+  return {product(have) / divisor, not_equal(divisor, 0)};
 }
 
 Value reshape_as_asked(Value x, const Shape& request, bool zero_copies) {
+  constexpr const char* message = "cannot reshape {} to {}";
   Module& module = x.module();
   Shape shape = request;
   Shape is_missing(shape.size(), 0);
   Dim missing = 0;
+  // The sizes before and after, with 1 for those that are copied or missing.
+  Shape have = x.shape();
+  Shape known = request;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    Dim& size = shape[axis];
+    const Dim size = request[axis];
     if (axis < x.rank() && size == x.size(axis)) continue;
     if (module.assume(less_equal(zero_copies ? 1 : 0, size))) continue;
     const Dim copies = zero_copies ? equal(size, 0) : 0;
-    module.require(both(less_equal(-1, size), axis < x.rank() ? 1 : negate(copies)),
-                   "cannot reshape {} to {}", {x.shape(), request});
+    module.require(both(less_equal(-1, size), axis < x.rank() ? 1 : negate(copies)), message,
+                   {x.shape(), request});
     is_missing[axis] = equal(size, -1);
     missing = missing + is_missing[axis];
-    if (axis < x.rank()) size = select(copies, x.size(axis), size);
-    size = select(is_missing[axis], 1, size);
+    known[axis] = select(either(copies, is_missing[axis]), 1, size);
+    if (axis >= x.rank()) continue;
+    shape[axis] = select(copies, x.size(axis), size);
+    have[axis] = select(copies, 1, x.size(axis));
   }
-  if (missing == 0) return reshape(x, shape);
-  module.require(less_equal(missing, 1), "the shape {} has more than one -1", {request});
-  Shape known;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (is_missing[axis] != 1) known.push_back(shape[axis]);
+  if (missing != 0) {
+    module.require(less_equal(missing, 1), "the shape {} has more than one -1", {request});
+    const auto [rest, is_determined] = missing_size(have, known);
+    module.require(either(negate(missing), is_determined),
+                   "cannot reshape {} to {}: beside a size of 0, the -1 could be anything",
+                   {x.shape(), request});
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+      shape[axis] = select(is_missing[axis], rest, shape[axis]);
   }
-  const Dim rest = missing_size(x, known, missing, request);
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    shape[axis] = select(is_missing[axis], rest, shape[axis]);
-  }
-  module.require(equal(x.count(), product(shape)), "cannot reshape {} to {}", {x.shape(), request});
+  module.require(equal(x.count(), product(shape)), message, {x.shape(), request});
   return reshape(x, shape);
 }
 
