@@ -19,7 +19,7 @@ constexpr math::Window still_axis{.input = 1, .output = 1, .size = 1, .stride = 
 /// The time of a product with `matrices` right sides of `inputs` by `outputs`, in rows of one of them.
 double product_cost(int64_t matrices, int64_t rows, int64_t inputs, int64_t outputs) {
   // Reading weights takes as long as this many rows do, from main memory and from the cache.
-  const int64_t fewest_rows = matrices * inputs * outputs > 1 << 18 ? 18 : 4;
+  const int64_t fewest_rows = matrices * inputs * outputs > 1 << 18 ? 24 : 4;
   return static_cast<double>(matrices) * static_cast<double>(std::max(rows, fewest_rows));
 }
 
@@ -39,8 +39,8 @@ const WinogradForm* choose_form(const math::Conv& conv) {
   const int64_t inputs = conv.weights.sizes[1];
   if (inputs < 8 || outputs < 8) return nullptr;
 
-  // Where sizes change, guess a small image if the weights are many, as they are at the end of a network.
-  const int64_t guess = windows.size == 1 ? 256 : inputs * outputs > 1 << 17 ? 8 : 32;
+  // Where sizes change, guess them: a network usually halves its image's side as it doubles the channels.
+  const int64_t guess = windows.size == 1 ? 256 : std::max<int64_t>(8192 / (inputs + outputs), 8);
   const auto length = [&](const math::Window& axis) {
     return axis.output == math::unknown ? guess : axis.output;
   };
@@ -142,7 +142,7 @@ const Winograd::Plan* Winograd::bind(const math::Conv& conv, const Windows& wind
   const int64_t tiles = conv.batch * tiles_down * tiles_across;
   const double direct =
       product_cost(windows.used_taps(), conv.batch * windows.outputs_per_item(), inputs_, outputs_);
-  if (winograd_cost(form_, tiles, inputs_, outputs_) > 0.85 * direct) return nullptr;
+  if (winograd_cost(form_, tiles, inputs_, outputs_) > direct) return nullptr;
 
   // A block's points take up most of the second-level cache, unless that leaves too few rows for a product.
   const Schedule schedule(
@@ -153,14 +153,16 @@ const Winograd::Plan* Winograd::bind(const math::Conv& conv, const Windows& wind
        .most_rows = std::clamp<int64_t>(160'000 / (input_stride_ + sum_stride_), 5 * tile_rows, 96)},
       threads);
   threads = schedule.threads();
+  // Rounded up so that the next layer gives each thread the same memory, which is still in that thread's
+  // cache.
+  const int64_t floats = round_up(schedule.most_rows() * (input_stride_ + sum_stride_), 1 << 18);
   return new (binder.table<Plan>(1)) Plan{down,
                                           across,
                                           tiles_down,
                                           tiles_across,
                                           schedule,
+                                          {binder, threads, floats},
                                           {binder, threads, inputs_},
-                                          {binder, threads, schedule.most_rows() * input_stride_},
-                                          {binder, threads, schedule.most_rows() * sum_stride_},
                                           {binder, threads, 1}};
 }
 
@@ -169,8 +171,8 @@ bool Winograd::run(const Plan& plan, const float* input, const Output& output, S
     *plan.first_tile_held.of(stream, thread) = -1;
   std::atomic<bool> finite = true;
   plan.schedule.run(stream.pool(), [&](const Schedule::Task& task) {
-    const Rows<float> inputs{plan.inputs.of(stream, task.thread), input_stride_};
-    const Rows<float> sums{plan.sums.of(stream, task.thread), sum_stride_};
+    const Rows<float> inputs{plan.points.of(stream, task.thread), input_stride_};
+    const Rows<float> sums{inputs.from(plan.schedule.most_rows(), 0).data, sum_stride_};
     if (std::exchange(*plan.first_tile_held.of(stream, task.thread), task.rows.begin) != task.rows.begin) {
       transform_input(plan, task.rows, input, plan.zeros.of(stream, task.thread), inputs);
     }

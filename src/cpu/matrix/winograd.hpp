@@ -22,10 +22,9 @@ class Winograd {
     int64_t tiles_down = 0;
     int64_t tiles_across = 0;
     Schedule schedule;
+    PerThread<float> points;  ///< A block of transformed inputs, then its sums for one panel.
     PerThread<float> zeros;
-    PerThread<float> inputs;
-    PerThread<float> sums;
-    PerThread<int64_t> first_tile_held;  ///< In `inputs`, which tasks on other panels of those tiles reuse.
+    PerThread<int64_t> first_tile_held;  ///< In `points`, which tasks on other panels of those tiles reuse.
   };
 
   /// Null if no shape of this convolution would gain.

@@ -141,9 +141,10 @@ constexpr WinogradForm form{down, across, transform_input<down, across>, transfo
 
 std::span<const WinogradForm> winograd_forms() {
   static constexpr WinogradForm forms[] = {
-      form<WinogradAxis{3, 6}, WinogradAxis{3, 6}>, form<WinogradAxis{3, 4}, WinogradAxis{3, 4}>,
-      form<WinogradAxis{5, 6}, WinogradAxis{5, 6}>, form<WinogradAxis{}, WinogradAxis{3, 8}>,
-      form<WinogradAxis{}, WinogradAxis{5, 8}>,     form<WinogradAxis{}, WinogradAxis{7, 8}>};
+      form<WinogradAxis{3, 6}, WinogradAxis{3, 6}>, form<WinogradAxis{3, 4}, WinogradAxis{3, 6}>,
+      form<WinogradAxis{3, 4}, WinogradAxis{3, 4}>, form<WinogradAxis{5, 6}, WinogradAxis{5, 6}>,
+      form<WinogradAxis{}, WinogradAxis{3, 8}>,     form<WinogradAxis{}, WinogradAxis{5, 8}>,
+      form<WinogradAxis{}, WinogradAxis{7, 8}>};
   return forms;
 }
 
