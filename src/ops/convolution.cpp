@@ -35,35 +35,59 @@ Expansion conv_operator(Attributes& attributes) {
   };
 }
 
-/// Along each axis, output `stride * q + phase` takes only the taps `stride * j + phase`, from input `q - j`.
-/// So each phase is a plain convolution, and all of them are one with more channels: no work goes to the
-/// zeros that a stride would put between the inputs. No padding is taken off, and zeros may follow the last
-/// output.
-Value transposed_convolution(Value x, Value filter, int64_t groups, const Windows& windows) {
-  const Dim channels = filter.size(1) * groups;
-  filter = split_axis(filter, 0, groups, filter.size(0) / groups);
-  filter = merge_axes(move_axis(filter, 2, 1), 0);
-  Windows plain;
-  for (int axis = 2; axis < x.rank(); ++axis) {
-    const Window& window = windows[axis - 2];
+// Along each axis of a transposed convolution, output `stride * q + phase` takes only the taps
+// `stride * j + phase`, from input `q - j`. So each phase is a plain convolution, and all of them together
+// are one with more channels: no work goes to the zeros that a stride would put between the inputs.
+
+/// The filter of that convolution, whose output channels are `[groups, phases..., channels of a group]`.
+Value filter_of_phases(Value filter, int64_t groups, const Windows& windows) {
+  filter = move_axis(split_axis(filter, 0, groups, filter.size(0) / groups), 2, 1);
+  for (int axis = filter.rank() - 1; axis >= 3; --axis) {
+    const Window& window = windows[axis - 3];
     const Dim taps = ceil_divide(reach(window), window.stride);
     filter = merge_axes(pad(unsqueeze(filter, axis + 1), axis + 1, 0, window.dilation - 1), axis);
-    filter = pad(filter, axis, 0, taps * window.stride - filter.size(axis));
-    filter = reverse(split_axis(filter, axis, taps, window.stride), axis);
-    filter = merge_axes(move_axis(filter, axis + 1, 1), 0);
-    plain.push_back({taps, 1, 1, taps - 1, taps - 1});
+    filter =
+        reverse(split_axis(crop(filter, axis, 0, taps * window.stride), axis, taps, window.stride), axis);
+    filter = merge_axes(move_axis(filter, axis + 1, 1), 1);
   }
-  const Value phases = convolve(x, filter, {}, groups, plain);
+  filter = merge_axes(filter, 0);
+  if (filter.depends() != Depends::nothing) return filter;
+  // These views need copies, which would otherwise be made in every run and keep the filter from being
+  // packed.
+  return constant(filter.module(), filter.module().host().evaluate(std::span(&filter, 1))[0]);
+}
 
-  Shape shape{x.size(0), channels};
-  Shape merged = shape;
-  Axes order{0, 1};
-  for (int axis = 2; axis < x.rank(); ++axis) {
-    shape.push_back(windows[axis - 2].stride);
-    merged.push_back(phases.size(axis) * shape.back());
-    order.insert(order.end(), {x.rank() - 2 + axis, axis});
+/// Along each axis, gives the `counts` outputs that follow the window's `pad_before`.
+Value transposed_convolution(Value x, Value filter, Value bias, int64_t groups, const Windows& windows,
+                             const Shape& counts) {
+  const int spatial = x.rank() - 2;
+  const Dim width = filter.size(1);
+  filter = filter_of_phases(filter, groups, windows);
+  Windows plain;
+  Shape strides;
+  for (int i = 0; i < spatial; ++i) {
+    const Dim taps = filter.size(2 + i);
+    const Dim needed = ceil_divide(windows[i].pad_before + counts[i], windows[i].stride);
+    plain.push_back({taps, 1, 1, taps - 1, max(needed - x.size(2 + i), 0)});
+    strides.push_back(windows[i].stride);
   }
-  return reshape(transpose(reshape(phases, join({shape, sizes(phases, 2)})), order), merged);
+  if (bias)
+    bias = flatten_from(expand(reshape(bias, {groups, 1, width}), {groups, product(strides), width}), 0);
+
+  // The phases are interleaved with the channels last, as convolutions keep them in memory.
+  Value y = move_axis(convolve(x, filter, bias, groups, plain), 1, spatial + 1);
+  Shape merged{x.size(0)};
+  Axes order{0};
+  for (int i = 0; i < spatial; ++i) {
+    merged.push_back(y.size(1 + i) * strides[i]);
+    order.insert(order.end(), {1 + i, spatial + 2 + i});
+  }
+  merged.push_back(groups * width);
+  order.insert(order.end(), {spatial + 1, 2 * spatial + 2});
+  y = reshape(transpose(reshape(y, join({sizes(y, 0, spatial + 1), {groups}, strides, {width}})), order),
+              merged);
+  for (int i = 0; i < spatial; ++i) y = slice(y, 1 + i, windows[i].pad_before, counts[i]);
+  return move_axis(y, spatial + 1, 1);
 }
 
 Expansion conv_transpose_operator(Attributes& attributes) {
@@ -83,7 +107,7 @@ Expansion conv_transpose_operator(Attributes& attributes) {
     call.module.require(both(equal(x.size(1), filter.size(0)), equal(filter.size(0) % groups, 0)),
                         "the filter {} in {} groups does not fit the input {}",
                         {filter.shape(), groups, x.shape()});
-    Value y = transposed_convolution(x, filter, groups, windows);
+    Shape counts;
     for (int axis = 2; axis < x.rank(); ++axis) {
       Window& window = windows[axis - 2];
       const int64_t extra = output_padding.empty() ? 0 : output_padding[axis - 2];
@@ -94,10 +118,11 @@ Expansion conv_transpose_operator(Attributes& attributes) {
         size = output_shape.empty() ? x.size(axis) * window.stride : output_shape.end()[axis - x.rank()];
         sliding.share_padding(window, max(full - size, 0));
       }
-      y = crop(y, axis, window.pad_before, size);
+      call.module.require(less_equal(0, size), "axis {} of the output would have the size {}", {axis, size});
+      counts.push_back(size);
     }
-    if (const Value bias = bias_for(call, y.size(1))) y = y + along(bias, 1, y.rank());
-    return {cast(y, call[0].type())};
+    const Value bias = bias_for(call, filter.size(1) * groups);
+    return {cast(transposed_convolution(x, filter, bias, groups, windows, counts), call[0].type())};
   };
 }
 

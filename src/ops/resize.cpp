@@ -42,7 +42,7 @@ struct Stretch {
   Dim size;
   Value numerator;
   Value denominator;
-  bool is_identity = false;
+  std::optional<int64_t> whole_scale;  ///< If it is known to be whole.
   Value crop_start;
   Value crop_end;
 };
@@ -58,7 +58,8 @@ Stretch by_scale(Value x, int axis, Value scale) {
     if (units > 0 && units <= unit * unit && units == std::floor(units)) {
       const int64_t common = std::gcd(static_cast<int64_t>(units), unit);
       const Dim scaled_size = size * (static_cast<int64_t>(units) / common) / (unit / common);
-      return {axis, scaled_size, numerator, real(module, 1), units == unit};
+      const auto whole = common == unit ? std::optional(static_cast<int64_t>(units) / unit) : std::nullopt;
+      return {axis, scaled_size, numerator, real(module, 1), whole};
     }
   }
   const Value scaled_size = where(is_less(0, scale), number(module, size, scale.type()) * scale, -1);
@@ -103,7 +104,7 @@ class Resize {
         stretches[i].crop_end = element(region, std::ssize(axes) + i);
       }
     } else if (mapping_ != Mapping::half_pixel_for_nearest) {
-      std::erase_if(stretches, [](const Stretch& stretch) { return stretch.is_identity; });
+      std::erase_if(stretches, [](const Stretch& stretch) { return stretch.whole_scale == 1; });
     }
     return resample(x, stretches);
   }
@@ -139,11 +140,12 @@ class Resize {
                              real(module, before)});
         continue;
       }
-      const Dim wanted = target[stretches.size()];
+      Dim wanted = target[stretches.size()];
       // Batch and channels usually stay as they are.
-      const bool stays =
-          wanted == size || (!axes_ && axis < x.rank() - 2 && axis < 2 && module.assume(equal(wanted, size)));
-      stretches.push_back({axis, stays ? size : wanted, real(module, wanted), real(module, size), stays});
+      if (!axes_ && axis < std::min(x.rank() - 2, 2) && module.assume(equal(wanted, size))) wanted = size;
+      const auto ratio = wanted == size ? std::optional(Dim(1)) : divide_exactly(wanted, size);
+      stretches.push_back(
+          {axis, wanted, real(module, wanted), real(module, size), ratio ? ratio->constant() : std::nullopt});
     }
     return stretches;
   }
@@ -186,6 +188,18 @@ class Resize {
 
   static Value to_indices(Value whole, Dim size) {
     return clip(cast(whole, DataType::int64), 0, number(whole.module(), size - 1));
+  }
+
+  /// Whether a whole scale just repeats each element.
+  bool repeats_elements() const {
+    if (mapping_ == Mapping::asymmetric)
+      return rounding_ == Rounding::floor || rounding_ == Rounding::by_direction;
+    return mapping_ <= Mapping::pytorch_half_pixel && rounding_ <= Rounding::half_up;
+  }
+
+  Value pick_nearest(Value x, const Stretch& stretch, Value position) const {
+    if (stretch.whole_scale && repeats_elements()) return repeat_each(x, stretch.axis, *stretch.whole_scale);
+    return take(x, to_indices(rounded(position, stretch), x.size(stretch.axis)), stretch.axis);
   }
 
   /// A weighted sum of the samples around each position.
@@ -234,9 +248,6 @@ class Resize {
 
   Value resample(Value x, std::vector<Stretch> stretches) const {
     std::ranges::sort(stretches, {}, &Stretch::axis);
-    Shape shape = x.shape();
-    Axes sources = axis_range(0, x.rank());
-    Values indices;
     Value inside;
     Value y = mode_ == Mode::nearest ? x : for_interpolation(x);
     // The last axis goes first: its gather moves single elements, and the others' move whole rows.
@@ -245,19 +256,11 @@ class Resize {
       x.module().require(either(less(0, size), equal(stretch.size, 0)),
                          "axis {} of {} has no elements to resize", {stretch.axis, x.shape()});
       const Value position = source_positions(stretch, size);
-      if (mode_ == Mode::nearest) {
-        shape[stretch.axis] = stretch.size;
-        sources[stretch.axis] = Gather::indexed;
-        indices.insert(indices.begin(),
-                       along(to_indices(rounded(position, stretch), size), stretch.axis, x.rank()));
-      } else {
-        y = interpolate(y, stretch, position);
-      }
+      y = mode_ == Mode::nearest ? pick_nearest(y, stretch, position) : interpolate(y, stretch, position);
       if (mapping_ != Mapping::crop_and_resize) continue;
       const Value here = along(is_inside(position, size), stretch.axis, x.rank());
       inside = inside ? inside & here : here;
     }
-    if (!indices.empty()) y = gather(y, sources, indices, shape);
     if (inside) y = where(inside, y, outside_value_);
     if (y.type() == x.type()) return y;
     return saturate(is_float(x.type()) ? y : apply(Formula::Round, y), x.type());

@@ -68,7 +68,7 @@ REFUSALS = [
     (case("Conv", 11, [IMAGE, data(1, 2, 7, 7)]), "does not fit"),
     (case("Conv", 11, [IMAGE, data(1, 2, 2, 2)], strides=[1]), "strides has 1 entries"),
     (case("Conv", 11, [IMAGE, data(1, 2, 2, 2)], kernel_shape=[3, 3]), "W has the shape"),
-    (case("ConvTranspose", 11, [IMAGE, data(2, 1, 2, 2)], pads=[9, 0, 9, 0]), "with the size"),
+    (case("ConvTranspose", 11, [IMAGE, data(2, 1, 2, 2)], pads=[9, 0, 9, 0]), "have the size"),
     (case("MaxPool", 12, [IMAGE], kernel_shape=[2, 2], strides=[0, 1]), "at least 1"),
     (case("MaxPool", 12, [IMAGE]), "kernel_shape is missing"),
     (case("Resize", 13, [X, None, reals(1, -2)]), "must be positive"),

@@ -117,6 +117,13 @@ def resizes(*scales):
         for how in ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
     ),
     *(
+        case(
+            "Resize", 19, *resizes((4, 2), (8, 1)), coordinate_transformation_mode=how, nearest_mode=rounding
+        )
+        for how in ("half_pixel", "half_pixel_symmetric", "asymmetric")
+        for rounding in ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+    ),
+    *(
         case("Resize", 18, *resizes((0.3, 2), (0.5, 0.5)), mode=mode, antialias=1)
         for mode in ("linear", "cubic")
     ),
