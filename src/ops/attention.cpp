@@ -20,6 +20,13 @@ Value split_heads(Value x, int64_t heads, const char* attribute) {
 /// Undoes `split_heads` for an input of that rank.
 Value join_heads(Value x, int rank) { return rank == 4 ? x : merge_axes(move_axis(x, 1, 2), 2); }
 
+/// `x` times `scale`, which by default is `1 / sqrt(depth)`.
+Value scaled_for_depth(Value x, std::optional<float> scale, Dim depth) {
+  if (scale) return scaled(x, *scale);
+  if (const auto known = depth.constant()) return scaled(x, 1 / std::sqrt(*known));
+  return x / apply(Formula::Sqrt, number(x.module(), depth, x.type()));
+}
+
 class AttentionOperator {
  public:
   explicit AttentionOperator(Attributes& attributes)
@@ -58,7 +65,7 @@ class AttentionOperator {
       return repeat_each(cast(x, query.type()), 1, repeats);
     };
     const Value product = matmul(query, transpose_matrices(for_each_head(keys, query.size(3), "K")));
-    const Value scores = scale(product, query.size(3));
+    const Value scores = scaled_for_depth(product, scale_, query.size(3));
     const Value capped = softcap_ != 0 ? apply(Formula::Tanh, scores / softcap_) * softcap_ : scores;
     const Value bias = make_bias(call, scores);
     const Value biased = bias ? capped + bias : capped;
@@ -83,12 +90,6 @@ class AttentionOperator {
     if (!past) return x;
     require_rank(past, 4, "the past");
     return concat({past, x}, 2);
-  }
-
-  Value scale(Value product, Dim depth) const {
-    if (scale_) return scaled(product, *scale_);
-    if (const auto known = depth.constant()) return scaled(product, 1 / std::sqrt(*known));
-    return product / apply(Formula::Sqrt, number(product.module(), depth, product.type()));
   }
 
   /// Whether each query may see each key, going by their positions; null if all may.
@@ -141,6 +142,83 @@ class AttentionOperator {
   bool shows_stage_;
 };
 
+/// Each head keeps a matrix that maps keys to values. Each token decays it, writes to it, and reads from it.
+class LinearAttention {
+ public:
+  explicit LinearAttention(Attributes& attributes)
+      : query_heads_(attributes.get<int64_t>("q_num_heads")),
+        key_heads_(attributes.get<int64_t>("kv_num_heads")),
+        heads_(attributes.integer("v_num_heads", 0)),
+        gives_states_(attributes.has_output(2)) {
+    attributes.ignore("chunk_size");
+    const int rule = attributes.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
+    decays_ = rule <= 1;
+    corrects_ = rule % 2 == 0;
+    if (const float scale = attributes.real("scale", 0); scale != 0) scale_ = scale;
+    require<ModelError>(query_heads_ > 0 && key_heads_ > 0 && query_heads_ % key_heads_ == 0,
+                        "{} heads of queries cannot share {} of keys", query_heads_, key_heads_);
+    require<ModelError>(heads_ == 0 || (heads_ > 0 && query_heads_ == key_heads_ && heads_ % key_heads_ == 0),
+                        "{} heads of values do not fit {} of queries and {} of keys", heads_, query_heads_,
+                        key_heads_);
+    if (heads_ == 0) heads_ = key_heads_;
+  }
+
+  Values operator()(const Call& call) const {
+    require<ModelError>(!call[4] != decays_, "decay must be given exactly for the gated update rules");
+    require<ModelError>(!call[5] != corrects_, "beta must be given exactly for the delta update rules");
+    const Value keys = repeat_each(by_heads(call, 1, key_heads_, "key"), 2, heads_ / key_heads_);
+    const Value values = by_heads(call, 2, heads_, "value");
+    Value queries = by_heads(call, 0, query_heads_, "query");
+    const Dim depth =
+        call.module.unify(queries.size(4), keys.size(4), "queries have {} features, and keys {}",
+                          {queries.size(4), keys.size(4)});
+    // The queries that share a state are the rows of one matrix.
+    queries = query_heads_ == key_heads_ ? repeat_each(queries, 2, heads_ / key_heads_)
+                                         : split_axis(squeeze(queries, 3), 2, heads_, query_heads_ / heads_);
+    Value decays;
+    if (decays_) decays = fit(apply(Formula::Exp, by_heads(call, 4, heads_, "decay")), keys.shape());
+    Value rates;
+    if (corrects_) rates = fit(move_axis(by_heads(call, 5, 1, "beta"), 4, 2), values.shape());
+
+    const auto step = [&](Value time, const Values& states) {
+      const auto now = [&](Value x) { return take(x, time, 1); };
+      const Value key = now(keys);
+      const Value kept = decays ? states[0] * transpose_matrices(now(decays)) : states[0];
+      const Value update = rates ? now(rates) * (now(values) - matmul(key, kept)) : now(values);
+      const Value state = kept + transpose_matrices(key) * update;
+      Trip trip{{state}, {matmul(now(queries), state)}};
+      if (gives_states_) trip.elements.push_back(state);
+      return trip;
+    };
+    const Shape shape{keys.size(0), heads_, depth, values.size(4)};
+    const Value initial = call[3] ? cast(widen_floats(with_shape(call[3], shape, "past_state")), keys.type())
+                                  : filled(call.module, keys.type(), 0, shape);
+    const Values results = for_each_step(call.module, keys.size(1), {initial}, step);
+    const DataType state_type = (call[3] ? call[3] : call[0]).type();
+    const Value y = scaled_for_depth(flatten_from(move_axis(results[1], 0, 1), 2), scale_, depth);
+    return {cast(y, call[0].type()), cast(results[0], state_type),
+            gives_states_ ? cast(move_axis(results[2], 0, 1), state_type) : Value()};
+  }
+
+ private:
+  /// An input as `[batch, tokens, heads, 1, features]`.
+  static Value by_heads(const Call& call, int index, int64_t heads, const char* name) {
+    require_rank(call[0], 3, "query");
+    require_rank(call[index], 3, name);
+    require_type(call[index], call[0].type(), name);
+    const Value x = with_shape(widen_floats(call[index]), with_size(call[0], 2, call[index].size(2)), name);
+    return unsqueeze(split_axis(x, 2, heads, x.size(2) / heads), 3);
+  }
+
+  int64_t query_heads_;
+  int64_t key_heads_;
+  int64_t heads_;  // Of the values and the states.
+  std::optional<float> scale_;
+  bool decays_ = false;
+  bool corrects_ = false;
+  bool gives_states_;
+};
+
 Expansion rotary_embedding_operator(Attributes& attributes) {
   const bool interleaved = attributes.flag("interleaved");
   const int64_t heads = attributes.integer("num_heads", 0);
@@ -178,6 +256,8 @@ Expansion rotary_embedding_operator(Attributes& attributes) {
 void add_attention(Registry& ops) {
   ops.add("Attention", {.since = 23, .inputs = 3, .optional = 4, .outputs = 4},
           [](Attributes& attributes) -> Expansion { return AttentionOperator(attributes); });
+  ops.add("LinearAttention", {.since = 27, .inputs = 3, .optional = 3, .outputs = 3},
+          [](Attributes& attributes) -> Expansion { return LinearAttention(attributes); });
   ops.add("RotaryEmbedding", {.since = 23, .inputs = 3, .optional = 1}, rotary_embedding_operator);
 }
 

@@ -199,6 +199,18 @@ Value gather_along(Value data, Value indices, int axis, const Shape& shape) {
   return gather(data, sources, {indices}, shape);
 }
 
+Values for_each_step(Module& module, Dim steps, const Values& states,
+                     const std::function<Trip(Value, const Values&)>& body) {
+  if (steps != 1) {
+    // A body that cannot be built would leave no stacks. Building it here throws the reason.
+    Values results = loop(module, steps, states, body);
+    if (results.empty() || !results[0].producer()->graphs[0].fails) return results;
+  }
+  Trip only = body(number(module, 0), states);
+  for (const Value element : only.elements) only.states.push_back(unsqueeze(element, 0));
+  return only.states;
+}
+
 Value clip(Value x, Operand low, Operand high) {
   const auto bound = [&](Operand b) { return b.value ? b.value : scalar(x.module(), x.type(), b.number); };
   return ir::apply(Formula::Clip, Values{x, bound(low), bound(high)});

@@ -101,6 +101,10 @@ ir::Value filled(ir::Module& module, DataType type, double value, const ir::Shap
 /// At each position of `shape`, the element of `data` there, but along `axis` where `indices` says.
 ir::Value gather_along(ir::Value data, ir::Value indices, int axis, const ir::Shape& shape);
 
+/// As `ir::loop`, for a body that never stops early, but with no loop for the constant 1.
+ir::Values for_each_step(ir::Module& module, ir::Dim steps, const ir::Values& states,
+                         const std::function<ir::Trip(ir::Value, const ir::Values&)>& body);
+
 inline ir::Value apply(Formula formula, ir::Value x) { return ir::apply(formula, ir::Values{x}); }
 inline ir::Value operator-(ir::Value x) { return apply(Formula::Neg, x); }
 inline ir::Value is_less(ir::Operand a, ir::Operand b) { return ir::apply(Formula::Less, a, b); }

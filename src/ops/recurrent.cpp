@@ -206,12 +206,7 @@ class Layer {
     };
     Values states;
     for (const Value state : inputs.states) states.push_back(own(state));
-    if (length == 1) {
-      Trip only = trip(number(module, 0), states);
-      if (gives_sequence_) only.states.push_back(unsqueeze(only.elements[0], 0));
-      return only.states;
-    }
-    Values results = loop(module, length, states, trip);
+    Values results = for_each_step(module, length, states, trip);
     if (gives_sequence_ && backwards) results.back() = reverse(results.back(), 0);
     return results;
   }

@@ -118,6 +118,28 @@ def step(batch, queries, past, mask=None):
         is_causal=1,
         left_window_size=2,
     ),
+    *(
+        case(
+            "LinearAttention",
+            29,
+            *(
+                [
+                    data(b, t, queries * 3),
+                    data(b, t, 6) / 4,
+                    data(b, t, heads * 5),
+                    data(b, heads, 3, 5),
+                    -abs(data(b, t, decays)),
+                    data(b, t, rates) / 4,
+                ]
+                for b, t, decays, rates in [(2, 4, heads, 1), (1, 1, heads * 3, heads), (1, 0, heads, heads)]
+            ),
+            q_num_heads=queries,
+            kv_num_heads=2,
+            v_num_heads=stated,
+            outputs=3,
+        )
+        for queries, heads, stated in [(4, 2, 0), (2, 6, 6)]
+    ),
     case("Attention", 23, [data(1, 1, 2, 3, dtype=np.float64)] * 3, scale=0.25),
     case(
         "Attention",
