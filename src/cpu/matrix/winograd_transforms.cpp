@@ -12,20 +12,24 @@ HWY_BEFORE_NAMESPACE();
 namespace supple::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The polynomial in `x^2` that is zero at each pair of opposite points but `skipped`, lowest power first.
-constexpr std::array<float, 4> vanishing(WinogradAxis axis, int skipped = -1) {
-  std::array<float, 4> factors{1};
+/// Factors from the lowest power up.
+using Polynomial = std::array<float, 5>;
+
+/// The polynomial in `x^2` that is zero at each pair of opposite points but `skipped`.
+constexpr Polynomial vanishing(WinogradAxis axis, int skipped = -1) {
+  Polynomial factors{1};
   for (int pair = 0; pair < axis.points / 2 - 1; ++pair) {
     if (pair == skipped) continue;
     const auto square = static_cast<float>(axis.point(2 * pair + 1) * axis.point(2 * pair + 1));
-    for (int i = 3; i >= 0; --i) factors[i] = (i > 0 ? factors[i - 1] : 0) - square * factors[i];
+    for (int i = std::size(factors) - 1; i >= 0; --i)
+      factors[i] = (i > 0 ? factors[i - 1] : 0) - square * factors[i];
   }
   return factors;
 }
 
 /// Applies a polynomial's factors to every other element. The highest factor is 1.
 template <int degree>
-HWY_INLINE Floats weigh_every_other(const std::array<float, 4>& factors, const Floats* x) {
+HWY_INLINE Floats weigh_every_other(const Polynomial& factors, const Floats* x) {
   Floats sum = x[2 * degree];
   SUPPLE_UNROLLED for (int i = 0; i < degree; ++i) sum = hn::MulAdd(broadcast(factors[i]), x[2 * i], sum);
   return sum;
@@ -36,10 +40,11 @@ HWY_INLINE Floats weigh_every_other(const std::array<float, 4>& factors, const F
 template <WinogradAxis axis>
 HWY_INLINE void to_points(const Floats* x, Floats* y) {
   constexpr int pairs = axis.points / 2 - 1;
-  static constexpr std::array<float, 4> factors[] = {vanishing(axis, 0), vanishing(axis, 1),
-                                                     vanishing(axis, 2), vanishing(axis)};
-  y[0] = weigh_every_other<pairs>(factors[3], x);
-  y[axis.points - 1] = weigh_every_other<pairs>(factors[3], x + 1);
+  static constexpr Polynomial factors[] = {vanishing(axis, 0), vanishing(axis, 1), vanishing(axis, 2),
+                                           vanishing(axis, 3)};
+  static constexpr Polynomial at_all_pairs = vanishing(axis);
+  y[0] = weigh_every_other<pairs>(at_all_pairs, x);
+  y[axis.points - 1] = weigh_every_other<pairs>(at_all_pairs, x + 1);
   SUPPLE_UNROLLED for (int pair = 0; pair < pairs; ++pair) {
     const Floats odd = weigh_every_other<pairs - 1>(factors[pair], x + 1);
     const Floats even = weigh_every_other<pairs - 1>(factors[pair], x + 2);
@@ -143,8 +148,8 @@ std::span<const WinogradForm> winograd_forms() {
   static constexpr WinogradForm forms[] = {
       form<WinogradAxis{3, 6}, WinogradAxis{3, 6}>, form<WinogradAxis{3, 4}, WinogradAxis{3, 6}>,
       form<WinogradAxis{3, 4}, WinogradAxis{3, 4}>, form<WinogradAxis{5, 6}, WinogradAxis{5, 6}>,
-      form<WinogradAxis{}, WinogradAxis{3, 8}>,     form<WinogradAxis{}, WinogradAxis{5, 8}>,
-      form<WinogradAxis{}, WinogradAxis{7, 8}>};
+      form<WinogradAxis{}, WinogradAxis{3, 8}>,     form<WinogradAxis{}, WinogradAxis{5, 10}>,
+      form<WinogradAxis{}, WinogradAxis{7, 10}>};
   return forms;
 }
 

@@ -19,7 +19,7 @@ struct WinogradAxis {
   /// In the order 0, a, -a, b, -b and so on, without the last point, which is infinity. Values near 1 keep
   /// the rounding errors small, and these few bits keep the transforms' factors exact.
   constexpr double point(int index) const {
-    constexpr double magnitudes[][3] = {{1}, {0.625, 1.5}, {0.5, 1, 2}};
+    constexpr double magnitudes[][4] = {{1}, {0.625, 1.5}, {0.5, 1, 2}, {0.5, 0.75, 1.25, 2}};
     return index == 0 ? 0 : magnitudes[points / 2 - 2][(index - 1) / 2] * (index % 2 == 1 ? 1 : -1);
   }
 
@@ -65,7 +65,7 @@ struct WinogradForm {
   int64_t points() const { return down.points * across.points; }
   int64_t taps() const { return down.taps * across.taps; }
 
-  /// Those of the instruction set in use, the larger tile first where two have the same taps.
+  /// Those of the instruction set in use.
   static std::span<const WinogradForm> all();
 };
 

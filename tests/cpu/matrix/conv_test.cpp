@@ -108,12 +108,13 @@ TEST(Conv, HandlesTheUsualLayers) {
 TEST(Conv, StaysAccurateThroughWinogradsTransforms) {
   for (const Ending ending : {Ending::none, Ending::add_relu, Ending::multiply_negate}) {
     check({2, 1, 35, 70, {same(23, 3), window(18, 3, 1, 1, 0, 3)}, ending}, "winograd_4x4");
-    check({2, 1, 64, 67, {window(150, 5), window(1, 1)}, ending}, "winograd_1x4");
+    check({2, 1, 64, 67, {window(150, 5), window(1, 1)}, ending}, "winograd_1x6");
   }
   check({1, 1, 200, 130, {same(7, 3), same(8, 3)}, Ending::relu}, "winograd_2x2");
+  check({1, 1, 130, 130, {same(14, 3), same(13, 3)}, Ending::add}, "winograd_2x4");
   check({1, 1, 40, 33, {same(13, 5), same(12, 5)}, Ending::add}, "winograd_2x2");
   check({3, 1, 65, 48, {same(101, 3)}, Ending::add_column}, "winograd_1x6");
-  check({1, 1, 64, 48, {window(3, 1), same(41, 7)}}, "winograd_1x2");
+  check({1, 1, 64, 48, {window(3, 1), same(41, 7)}}, "winograd_1x4");
 }
 
 TEST(Conv, SkipsTapsThatLieOnlyInThePadding) {
