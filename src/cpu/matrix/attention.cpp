@@ -41,7 +41,7 @@ class Head {
     float factors[queries_at_once];
     args_.weighting->exponentiate(scores_, rows, attention_.keys, attention_.zero_nan, factors);
     multiply(tiles_, {rows, attention_.keys, {scores_.data, scores_.stride}}, value_panels_,
-             {0, std::ssize(value_panels_)}, Output(output_), queries.begin);
+             {{0, std::ssize(value_panels_)}}, Output(output_), queries.begin);
     args_.weighting->scale_rows(output_.from(queries.begin, 0), rows, attention_.value_depth, factors);
   }
 
@@ -71,7 +71,7 @@ class Head {
     scores.start_operands_at(queries.begin);
     scores.scale = attention_.scale;
     const Left left{queries.size(), attention_.depth, query_.from(queries.begin, 0)};
-    multiply(tiles_, left, key_panels_, {0, std::ssize(key_panels_)}, scores, 0);
+    multiply(tiles_, left, key_panels_, {{0, std::ssize(key_panels_)}}, scores, 0);
   }
 
   const Attention::Args& args_;

@@ -86,7 +86,7 @@ void run_float32(const MatMul::Args& args, const Stream& stream, const Schedule:
     const Panel panel =
         in_place ? panel_in_place(b, columns)
                  : pack_panel(tiles, b, product.depth, columns, args.panel.of(stream, task.thread));
-    multiply(tiles, a, {&panel, 1}, {0, 1}, output, task.rows.begin);
+    multiply(tiles, a, {&panel, 1}, {{0, 1}}, output, task.rows.begin);
   }
 }
 

@@ -51,7 +51,7 @@ void prefetch_during(Strip& strip, const Panel& panel, const Passes::Pass& pass)
 
 }  // namespace
 
-void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, Range range,
+void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, const PanelRange& range,
               const Output& output, int64_t first_row) {
   const Passes passes(a);
   for (int64_t number = 0; number < passes.count(); ++number) {
@@ -75,8 +75,8 @@ void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, 
           prefetch_during(strip, panels[index + 1], pass);
         } else if (!is_last) {
           prefetch_during(strip, panels[range.begin], passes[number + 1]);
-        } else {
-          prefetch_during(strip, panels[range.end < std::ssize(panels) ? range.end : 0], passes[0]);
+        } else if (range.next) {
+          prefetch_during(strip, panels[*range.next], passes[0]);
         }
       }
       tiles.multiply(strip);

@@ -6,15 +6,15 @@
 
 #include "cpu/matrix/epilogue.hpp"
 #include "cpu/matrix/panels.hpp"
+#include "cpu/matrix/schedule.hpp"
 
 namespace supple::cpu {
 
 /// A deeper product takes several passes, so that a panel's part stays in the second-level cache.
 inline constexpr int64_t depth_per_pass = 768;
 
-/// Multiplies `a` by the panels in `range`, into the output's rows from `first_row` on. The panel after the
-/// range, or else the first, is taken to be the next that this thread needs.
-void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, Range range,
+/// Multiplies `a` by the panels in `range`, into the output's rows from `first_row` on.
+void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, const PanelRange& range,
               const Output& output, int64_t first_row);
 
 /// Whether a right side that is not constant is better read where it lies than packed, for `rows` rows.

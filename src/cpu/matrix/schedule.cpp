@@ -43,4 +43,14 @@ Schedule::Schedule(const Shape& shape, int threads) : batch_(shape.batch) {
   panels_ = Pieces::about(divide_up(tasks, rows_.count), shape.panels);
 }
 
+Schedule::Task Schedule::task(int64_t index, int thread) const {
+  const int64_t block = index / panels_.count;
+  PanelRange panels{panels_[index % panels_.count]};
+  // Past the end of a thread's share, a prefetch would only take bandwidth from the others.
+  if (index * threads_ / task_count() == (index + 1) * threads_ / task_count()) {
+    panels.next = panels.end < panels_.total ? panels.end : 0;
+  }
+  return {block / rows_.count, rows_[block % rows_.count], panels, thread};
+}
+
 }  // namespace supple::cpu

@@ -2,6 +2,8 @@
 
 // The outermost layer of every product: which thread does what, and in which order.
 
+#include <optional>
+
 #include "base/thread_pool.hpp"
 #include "cpu/matrix/range.hpp"
 #include "math/arguments.hpp"
@@ -31,6 +33,11 @@ inline int64_t offset_of(int64_t index, math::Array<int64_t> sizes, const int64_
   return offset;
 }
 
+struct PanelRange : Range {
+  /// The panel that the same thread is likely to need after these, if any.
+  std::optional<int64_t> next;
+};
+
 /// A batch of products, cut into tasks that each fill a block of rows and panels.
 class Schedule {
  public:
@@ -46,7 +53,7 @@ class Schedule {
   struct Task {
     int64_t item = 0;  ///< Of the batch.
     Range rows;
-    Range panels;
+    PanelRange panels;
     int thread = 0;
   };
 
@@ -61,14 +68,14 @@ class Schedule {
   /// Each thread goes through the panels for one block of rows before it takes the next block.
   template <class Function>
   void run(ThreadPool& pool, const Function& function) const {
-    if (task_count() == 1) return function(Task{0, {0, rows_.total}, {0, panels_.total}, 0});
-    run_tasks(pool, threads_ > 1, task_count(), [&](int64_t index, int thread) {
-      const int64_t block = index / panels_.count;
-      function(Task{block / rows_.count, rows_[block % rows_.count], panels_[index % panels_.count], thread});
-    });
+    if (task_count() == 1) return function(Task{0, {0, rows_.total}, {{0, panels_.total}}, 0});
+    run_tasks(pool, threads_ > 1, task_count(),
+              [&](int64_t index, int thread) { function(task(index, thread)); });
   }
 
  private:
+  Task task(int64_t index, int thread) const;
+
   int64_t batch_ = 0;
   Pieces rows_;
   Pieces panels_;

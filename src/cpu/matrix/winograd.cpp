@@ -177,8 +177,11 @@ bool Winograd::run(const Plan& plan, const float* input, const Output& output, S
       transform_input(plan, task.rows, input, plan.zeros.of(stream, task.thread), inputs);
     }
     for (int64_t panel = task.panels.begin; panel < task.panels.end; ++panel) {
-      multiply(tiles_, {task.rows.size(), inputs_, {inputs.data, inputs.stride}}, panels_,
-               {panel * form_.points(), (panel + 1) * form_.points()}, Output(sums), 0);
+      PanelRange points{{panel * form_.points(), (panel + 1) * form_.points()}};
+      if (const auto next = panel + 1 < task.panels.end ? panel + 1 : task.panels.next)
+        points.next = *next * form_.points();
+      multiply(tiles_, {task.rows.size(), inputs_, {inputs.data, inputs.stride}}, panels_, points,
+               Output(sums), 0);
       const Range columns{panel * tiles_.panel_columns,
                           std::min((panel + 1) * tiles_.panel_columns, outputs_)};
       if (!transform_output(plan, task.rows, columns, {sums.data, sums.stride}, output)) finite = false;
