@@ -41,17 +41,22 @@ HWY_INLINE void add_step(Sums<rows, vectors>& sums, const float* const (&a)[rows
 template <int rows, int vectors>
 HWY_INLINE void add_segment(Sums<rows, vectors>& sums, const float* const (&a)[rows], Rows<const float> b,
                             int64_t depth, Prefetcher& prefetcher) {
-  // Two units with a latency of four need eight independent sums, so a small tile keeps several sets.
-  constexpr int sets = std::clamp(8 / (rows * vectors), 1, 4);
+  // Two units with a latency of four need eight independent sums, so a small tile keeps several sets. Each
+  // set takes its own stretch of the depth, since memory delivers two streams faster than one.
+  constexpr int sets = std::clamp(8 / (rows * vectors), rows <= 2 ? 2 : 1, 4);
   int64_t k = 0;
   if constexpr (sets > 1) {
     Sums<rows, vectors> others[sets - 1];
     SUPPLE_UNROLLED for (int set = 1; set < sets; ++set) others[set - 1].clear();
-    for (; k + sets <= depth; k += sets) {
-      SUPPLE_UNROLLED for (int set = 0; set < sets; ++set, b.data += b.stride) {
-        add_step(set == 0 ? sums : others[set - 1], a, k + set, b.data);
+    const int64_t stretch = depth / sets;
+    for (int64_t step = 0; step < stretch; ++step) {
+      SUPPLE_UNROLLED for (int set = 0; set < sets; ++set) {
+        const int64_t row = set * stretch + step;
+        add_step(set == 0 ? sums : others[set - 1], a, row, b.data + row * b.stride);
       }
     }
+    k = sets * stretch;
+    b.data += k * b.stride;
     SUPPLE_UNROLLED for (int set = 1; set < sets; ++set) sums.add(others[set - 1]);
   }
   for (; k < depth; ++k, b.data += b.stride) {
