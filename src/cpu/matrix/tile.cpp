@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/memory.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/matrix/tile.cpp"
 #include <hwy/foreach_target.h>
@@ -12,18 +14,20 @@ HWY_BEFORE_NAMESPACE();
 namespace supple::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Walks through the upcoming memory, a little at each step along the depth.
+/// Walks through the upcoming memory, a little at each step along the depth. A wide tile needs more than a
+/// cache line at a step, and takes the two halves side by side.
 struct Prefetcher {
-  const char* next;
-  int64_t step;
+  const char* next = nullptr;
+  int64_t step = 0;
+  int64_t half = 0;
 
-  template <int count>
+  template <int vectors>
   HWY_INLINE void advance() {
-    SUPPLE_UNROLLED for (int i = 0; i < count; ++i, next += step) __builtin_prefetch(next, 0, 2);
+    __builtin_prefetch(next, 0, 2);
+    if constexpr (vectors > 2) __builtin_prefetch(next + half, 0, 2);
+    next += step;
   }
 };
-
-constexpr int prefetches_per_step(int vectors) { return (vectors + 1) / 2; }
 
 template <int rows, int vectors>
 HWY_INLINE void add_step(Sums<rows, vectors>& sums, const float* const (&a)[rows], int64_t k,
@@ -60,7 +64,7 @@ HWY_INLINE void add_segment(Sums<rows, vectors>& sums, const float* const (&a)[r
     SUPPLE_UNROLLED for (int set = 1; set < sets; ++set) sums.add(others[set - 1]);
   }
   for (; k < depth; ++k, b.data += b.stride) {
-    prefetcher.advance<prefetches_per_step(vectors)>();
+    prefetcher.advance<vectors>();
     add_step(sums, a, k, b.data);
   }
 }
@@ -93,14 +97,15 @@ void multiply_strip(const Strip& strip) {
                                                     multiply_tiles<3, vectors>, multiply_tiles<4, vectors>,
                                                     multiply_tiles<5, vectors>, multiply_tiles<6, vectors>};
   const int64_t rows = strip.a.rows;
-  Prefetcher prefetcher{reinterpret_cast<const char*>(strip.b.data), 0};
+  Prefetcher prefetcher{reinterpret_cast<const char*>(strip.b.data)};
   if (rows <= tile_rows) return of_height[rows - 1](strip, {0, rows}, prefetcher);
 
   const int64_t tiles = divide_up(rows, tile_rows);
   if (strip.upcoming_floats > 0) {
-    const int64_t prefetches = tiles * strip.a.segments * strip.a.depth * prefetches_per_step(vectors);
+    const int64_t bytes = strip.upcoming_floats * int64_t{sizeof(float)} / (vectors > 2 ? 2 : 1);
+    const int64_t steps = tiles * strip.a.segments * strip.a.depth;
     prefetcher = {reinterpret_cast<const char*>(strip.upcoming),
-                  std::min<int64_t>(divide_up(strip.upcoming_floats * sizeof(float), prefetches), 64)};
+                  std::min(divide_up(bytes, steps), memory_alignment), bytes};
   }
   // Tiles of nearly one height, since a short one would wait for its weights.
   const int64_t height = divide_up(rows, tiles);
