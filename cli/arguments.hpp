@@ -18,12 +18,14 @@ struct Arguments {
   bool dot = false;
   std::string out;
   bool trace = false;
+  std::string dump;
   std::optional<double> timeout;
-  double seconds = 3;
+  double seconds = 2;
 };
 
 void inspect(const Arguments& arguments);
 void run(const Arguments& arguments);
 void bench(const Arguments& arguments);
+void profile(const Arguments& arguments);
 
 }  // namespace supple::cli

@@ -21,6 +21,10 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   group.add_option("--threads", load.threads, "By default, as many as the process may use");
   group.add_flag("!--no-optimize", load.optimize, "Turn off fusion and rewriting");
   group.add_option("--memory-limit", load.memory_limit, "Such as 512MiB")->transform(CLI::AsSizeValue(true));
+  group.add_option("--plugin,--plugins", load.plugins, "A library of custom operators; may be repeated")
+      ->allow_extra_args(false);
+  group.add_option("--failure-dump", load.failure_dump,
+                   "A folder for the arguments and inputs of a kernel that fails");
   command.callback([&arguments, action] { action(arguments); });
   return command;
 }
@@ -58,12 +62,19 @@ int parse_and_run(int argc, char** argv) {
   add_sizes(running, arguments);
   running.add_option("--out", arguments.out, "A folder for the outputs, as .npy files");
   running.add_flag("--trace", arguments.trace, "Print a line for each region and kernel");
+  running.add_option("--dump", arguments.dump,
+                     "Write the tensors of the nodes that match this pattern, into --out or ./dump");
   running.add_option("--timeout", arguments.timeout, "In seconds");
 
   CLI::App& timing =
       add_command(app, arguments, "bench", "Time a model, making up the inputs not given", bench);
   add_sizes(timing, arguments);
   timing.add_option("--seconds", arguments.seconds, "How long to keep running")->capture_default_str();
+
+  CLI::App& profiling = add_command(app, arguments, "profile", "Show where a model's time goes", profile);
+  add_sizes(profiling, arguments);
+  profiling.add_option("--out", arguments.out, "A .json file for Perfetto");
+  profiling.add_option("--seconds", arguments.seconds, "How long to keep running")->capture_default_str();
 
   CLI11_PARSE(app, argc, argv);
   return 0;

@@ -88,12 +88,13 @@ nb::object to_dtype(DataType type) {
   return checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type_number(type))));
 }
 
-nb::object to_array(const Tensor& tensor) {
+nb::object to_array(const Tensor& tensor, Access access) {
   auto* dtype = reinterpret_cast<PyArray_Descr*>(to_dtype(tensor.type()).release().ptr());
   const bool is_empty = tensor.size() == 0;
   nb::object array = checked(PyArray_NewFromDescr(
       &PyArray_Type, dtype, static_cast<int>(tensor.shape().size()), tensor.shape().data(), nullptr,
       is_empty ? nullptr : tensor.data(), is_empty ? 0 : NPY_ARRAY_CARRAY, nullptr));
+  if (access == Access::read_only) PyArray_CLEARFLAGS(as_array(array), NPY_ARRAY_WRITEABLE);
   if (is_empty) return array;
   nb::capsule owner(new Owner(tensor.owner()), [](void* held) noexcept { delete static_cast<Owner*>(held); });
   if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();

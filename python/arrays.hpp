@@ -22,8 +22,10 @@ Tensor view_array(nb::object& array, std::string_view name);
 /// A view of an array that an output is to be written into.
 Tensor view_buffer(nb::handle array, std::string_view name);
 
+enum class Access : std::uint8_t { writable, read_only };
+
 /// An array that shares the tensor's memory and keeps it alive.
-nb::object to_array(const Tensor& tensor);
+nb::object to_array(const Tensor& tensor, Access access = Access::writable);
 
 nb::object to_dtype(DataType type);
 

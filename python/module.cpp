@@ -7,7 +7,9 @@
 
 #include <supple/supple.hpp>
 
-#include "arrays.hpp"
+#include "operators.hpp"
+#include "subscribers.hpp"
+#include "values.hpp"
 
 namespace supple::python {
 namespace {
@@ -22,45 +24,25 @@ struct BoundContext {
   Model model;
 };
 
-nb::object helper(const char* name) { return nb::module_::import_("supple._inputs").attr(name); }
-
-std::string name_of(nb::handle key) {
-  std::string_view name;
-  if (!nb::try_cast(key, name))
-    throw InputError(std::string("a name must be a str, not ") + nb::repr(key).c_str());
-  return std::string(name);
+/// A model or context that keeps its Python operators and conditions alive.
+template <class T>
+nb::object holding_functions(T value, nb::handle functions) {
+  nb::object wrapped = nb::cast(std::move(value));
+  wrapped.attr("_functions") = functions;
+  return wrapped;
 }
-
-nb::dict as_dict(nb::handle mapping) {
-  return nb::isinstance<nb::dict>(mapping) ? nb::borrow<nb::dict>(mapping)
-                                           : nb::borrow<nb::dict>(helper("as_dict")(mapping));
-}
-
-/// Tensors that view Python's values, which this keeps alive.
-class Feeds {
- public:
-  Feeds(const Model& model, nb::handle mapping) {
-    const nb::dict feeds = as_dict(mapping);
-    tensors.reserve(feeds.size());
-    arrays_.reserve(feeds.size());
-    for (const auto [key, value] : feeds) {
-      std::string name = name_of(key);
-      nb::object& array = arrays_.emplace_back(nb::borrow(value));
-      if (!is_array(array)) array = helper("as_array")(model, key, value);
-      Tensor tensor = view_array(array, name);
-      tensors.push_back({std::move(name), std::move(tensor)});
-    }
-  }
-
-  NamedTensors tensors;
-
- private:
-  std::vector<nb::object> arrays_;
-};
 
 void check_signals() {
   const nb::gil_scoped_acquire lock;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  if (PyErr_CheckSignals() != 0) throw Interruption{std::make_exception_ptr(nb::python_error())};
+}
+
+template <class Work>
+auto without_gil(const Work& work) try {
+  const nb::gil_scoped_release unlocked;
+  return work();
+} catch (const Interruption& interruption) {
+  std::rethrow_exception(interruption.error);
 }
 
 template <class Runner>
@@ -70,27 +52,18 @@ nb::dict run(Runner& runner, const Model& model, nb::handle feeds, Names outputs
   RunOptions options{std::move(outputs), {}, timeout, check_signals};
   std::optional<nb::dict> buffers;
   if (!into.is_none()) {
-    buffers = nb::borrow<nb::dict>(helper("as_dict")(into));
+    buffers = nb::borrow<nb::dict>(helper("supple._inputs", "as_dict")(into));
     for (const auto [key, buffer] : *buffers)
       options.into.push_back({name_of(key), view_buffer(buffer, name_of(key))});
   }
   NamedTensors results;
-  {
-    const nb::gil_scoped_release unlocked;
-    results = runner.run(inputs.tensors, options);
-  }
+  without_gil([&] { results = runner.run(inputs.tensors, options); });
   nb::dict arrays;
   for (const auto& [name, tensor] : results) {
     const nb::str key(name.data(), name.size());
     arrays[key] = buffers && buffers->contains(key) ? nb::object((*buffers)[key]) : to_array(tensor);
   }
   return arrays;
-}
-
-template <class Class, class Close>
-void support_with(Class& type, Close close) {
-  type.def("__enter__", [](nb::handle self) { return nb::borrow(self); });
-  type.def("__exit__", [close](typename Class::Type& self, const nb::args& /*error*/) { close(self); });
 }
 
 void bind_errors(nb::module_& module) {
@@ -122,20 +95,10 @@ void bind_descriptions(nb::module_& module) {
         return nb::str("TensorInfo(name={!r}, dtype={}, shape={})")
             .format(self.name, self.dtype ? supple::name_of(*self.dtype) : "None", shape_of(self));
       });
-
-  nb::class_<Trace> trace(module, "Trace");
-  trace.def_prop_ro("lines", &Trace::lines).def("stop", [](Trace& self) { self.stop(); });
-  support_with(trace, [](Trace& self) { self.stop(); });
-
-  nb::class_<Profile> profile(module, "Profile");
-  profile.def_prop_ro("table", &Profile::table)
-      .def("__str__", &Profile::table)
-      .def("stop", [](Profile& self) { self.stop(); });
-  support_with(profile, [](Profile& self) { self.stop(); });
 }
 
 void bind_context(nb::module_& module) {
-  nb::class_<BoundContext> type(module, "Context");
+  nb::class_<BoundContext> type(module, "Context", nb::dynamic_attr());
   type.def(
           "run",
           [](BoundContext& self, nb::handle feeds, Names outputs, nb::handle into,
@@ -157,12 +120,11 @@ void bind_context(nb::module_& module) {
           "select",
           [](BoundContext& self, const std::vector<std::int64_t>& rows) { self.context.select(rows); },
           "rows"_a, Unlocked())
-      .def(
-          "copy",
-          [](const BoundContext& self) {
-            return BoundContext{self.context.copy(), self.model};
-          },
-          Unlocked())
+      .def("copy",
+           [](nb::pointer_and_handle<BoundContext> self) {
+             return holding_functions(BoundContext{self.p->context.copy(), self.p->model},
+                                      self.h.attr("_functions"));
+           })
       .def("reset", [](BoundContext& self) { self.context.reset(); })
       .def("cancel", [](BoundContext& self) { self.context.cancel(); })
       .def("close", [](BoundContext& self) { self.context.close(); });
@@ -177,7 +139,7 @@ Stage parse_stage(std::string_view name) {
 }
 
 void bind_model(nb::module_& module) {
-  nb::class_<Model> type(module, "Model");
+  nb::class_<Model> type(module, "Model", nb::dynamic_attr());
   type.def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
       .def_prop_ro("optional_inputs", &Model::optional_inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
@@ -191,12 +153,13 @@ void bind_model(nb::module_& module) {
           "feeds"_a, "outputs"_a = nb::none(), "into"_a = nb::none(), "timeout"_a = nb::none())
       .def(
           "context",
-          [](const Model& self, const std::optional<std::map<std::string, std::string>>& carry) {
-            return BoundContext{self.context(carry ? ContextOptions{*carry} : ContextOptions{}), self};
+          [](nb::pointer_and_handle<Model> self,
+             const std::optional<std::map<std::string, std::string>>& carry) {
+            const ContextOptions options = carry ? ContextOptions{*carry} : ContextOptions{};
+            return holding_functions(BoundContext{self.p->context(options), *self.p},
+                                     self.h.attr("_functions"));
           },
           "carry"_a = nb::none())
-      .def("trace", &Model::trace)
-      .def("profile", &Model::profile)
       .def("statistics",
            [](const Model& self) {
              const Statistics totals = self.statistics();
@@ -211,26 +174,33 @@ void bind_model(nb::module_& module) {
           "inspect",
           [](const Model& self, std::string_view stage, bool dot, nb::handle feeds) {
             const Feeds examples(self, feeds.is_none() ? nb::dict() : nb::borrow(feeds));
-            return self.inspect(parse_stage(stage), dot, examples.tensors);
+            return without_gil([&] { return self.inspect(parse_stage(stage), dot, examples.tensors); });
           },
           "stage"_a = "program", "dot"_a = false, "feeds"_a = nb::none())
       .def("close", &Model::close);
   support_with(type, [](Model& self) { self.close(); });
+  bind_subscribers(module, type);
 }
 
-Model load(nb::handle source, std::string device, std::optional<int> threads, bool optimize,
-           std::optional<std::int64_t> memory_limit) {
-  const LoadOptions options{std::move(device), threads.value_or(0), optimize, memory_limit.value_or(0)};
+nb::object load(nb::handle source, std::string device, std::optional<int> threads, bool optimize,
+                std::optional<std::int64_t> memory_limit, std::optional<std::filesystem::path> failure_dump,
+                std::optional<std::vector<std::filesystem::path>> plugins, nb::handle operators,
+                nb::handle conditions, nb::handle fallback) {
+  LoadOptions options{.device = std::move(device),
+                      .threads = threads.value_or(0),
+                      .optimize = optimize,
+                      .memory_limit = memory_limit.value_or(0),
+                      .failure_dump = std::move(failure_dump).value_or(""),
+                      .plugins = std::move(plugins).value_or(std::vector<std::filesystem::path>())};
+  const nb::list functions = add_python_operators(options, operators, conditions, fallback);
   if (PyObject_CheckBuffer(source.ptr()) != 0) {
     const nb::bytes bytes(source);
     const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
-    const nb::gil_scoped_release unlocked;
-    return Model::load(view, options);
+    return holding_functions(without_gil([&] { return Model::load(view, options); }), functions);
   }
   std::filesystem::path path;
   if (!nb::try_cast(source, path)) throw nb::type_error("a model must be given as a path or as bytes");
-  const nb::gil_scoped_release unlocked;
-  return Model::load(path, options);
+  return holding_functions(without_gil([&] { return Model::load(path, options); }), functions);
 }
 
 }  // namespace
@@ -241,10 +211,13 @@ NB_MODULE(_core, module) {
   import_numpy();
   bind_errors(module);
   bind_descriptions(module);
+  bind_operator_types(module);
   bind_context(module);
   bind_model(module);
   module.def("load", load, "model"_a, nb::kw_only(), "device"_a = "cpu", "threads"_a = nb::none(),
-             "optimize"_a = true, "memory_limit"_a = nb::none());
+             "optimize"_a = true, "memory_limit"_a = nb::none(), "failure_dump"_a = nb::none(),
+             "plugins"_a = nb::none(), "operators"_a = nb::none(), "conditions"_a = nb::none(),
+             "fallback"_a = nb::none());
   module.def("devices", supple::devices);
   module.attr("__version__") = supple::version();
 }

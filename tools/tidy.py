@@ -46,7 +46,7 @@ def main() -> None:
     entries = [
         entry
         for entry in json.loads((build / "compile_commands.json").read_text())
-        if Path(entry["file"]).relative_to(ROOT).parts[0] not in (".venv", "build")
+        if not {".venv", "_deps"} & set(Path(entry["file"]).parts)
         and any(part in entry["file"] for part in parts)
     ]
     PASSED.mkdir(parents=True, exist_ok=True)

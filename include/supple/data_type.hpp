@@ -46,11 +46,17 @@ inline constexpr TypeInfo data_types[] = {
     {DataType::uint64, TypeKind::unsigned_integer, 8, "uint64"},
 };
 
-constexpr const TypeInfo& info_of(DataType type) {
+/// The entry for the type with this number in ONNX, or null.
+constexpr const TypeInfo* find_type(std::int64_t number) {
   for (const TypeInfo& info : data_types) {
-    if (info.type == type) return info;
+    if (static_cast<std::int64_t>(info.type) == number) return &info;
   }
-  return data_types[0];
+  return nullptr;
+}
+
+constexpr const TypeInfo& info_of(DataType type) {
+  const TypeInfo* info = find_type(static_cast<std::int64_t>(type));
+  return info != nullptr ? *info : data_types[0];
 }
 
 constexpr int size_of(DataType type) { return info_of(type).size; }

@@ -4,6 +4,7 @@
 #include <memory_resource>
 
 #include <supple/context.hpp>
+#include <supple/operator.hpp>
 #include <supple/signature.hpp>
 #include <supple/subscribers.hpp>
 
@@ -23,6 +24,16 @@ struct LoadOptions {
   std::pmr::memory_resource* allocator = nullptr;
   /// Told whenever a call makes the model lower a new variant. Any thread may call it.
   std::function<void(std::string_view message)> log;
+  /// A folder, in which a kernel that fails leaves its arguments and inputs.
+  std::filesystem::path failure_dump;
+
+  /// Shared libraries written against <supple/plugin.h>. A model's file can never name one.
+  std::vector<std::filesystem::path> plugins;
+  /// By "domain::Name", or "Name" in the default domain. These replace Supple's own.
+  std::map<std::string, Operator> operators;
+  std::map<std::string, Condition> conditions;
+  /// Asked at load about each node that would otherwise be unsupported.
+  std::function<std::optional<Operator>(const NodeInfo&)> fallback;
 };
 
 enum class Stage : std::uint8_t { imported, optimized, program };
@@ -56,6 +67,12 @@ class Model {
 
   [[nodiscard]] Trace trace() const;
   [[nodiscard]] Profile profile() const;
+  /// Shows the tensors of each node whose name or operator matches `pattern`, a shell's wildcard pattern,
+  /// once the node has run. Such nodes are not fused with their neighbours meanwhile.
+  [[nodiscard]] Subscription watch(const std::string& pattern,
+                                   std::function<void(const NodeValues&)> show) const;
+  /// Likewise, and writes them into `folder` as `.npy` files.
+  [[nodiscard]] Dump dump(const std::string& pattern, const std::filesystem::path& folder) const;
   Statistics statistics() const;
 
   /// What a stage makes of the model, as text, or for the first two in Graphviz's language. Without

@@ -1,11 +1,14 @@
 #pragma once
 
-#include <functional>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include <supple/tensor.hpp>
+
 namespace supple::observe {
+class Dumper;
 class Tracer;
 class Profiler;
 }  // namespace supple::observe
@@ -34,15 +37,59 @@ class Trace : public Subscription {
   std::shared_ptr<observe::Tracer> tracer_;
 };
 
+/// What some launches cost together.
+struct Cost {
+  std::string name;
+  std::string
+      details;  ///< For a launch: its arguments, as first seen. For a node: the kernels that it is part of.
+  std::int64_t calls = 0;
+  double seconds = 0;
+  double bytes = 0;  ///< Of the tensors and weights that they touch.
+  double operations = 0;
+};
+
+/// Each list has the costliest first.
+struct ProfileTotals {
+  std::vector<Cost> kernels;
+  std::vector<Cost> launches;
+  /// The model's own nodes. A fused launch counts in full for each of its nodes.
+  std::vector<Cost> nodes;
+  double seconds = 0;
+  std::int64_t peak_bytes = 0;  ///< The most that a region had in use, without its weights.
+};
+
 class Profile : public Subscription {
  public:
-  /// The time of each kind of kernel and of each launch, the costliest first.
+  ProfileTotals totals() const;
   std::string table() const;
+  /// The latest 100,000 launches as Chrome trace JSON, which Perfetto opens.
+  std::string chrome_trace() const;
+  /// Writes `chrome_trace()`. Throws `RunError`.
+  void save(const std::filesystem::path& path) const;
 
  private:
   friend class Model;
   Profile() = default;
   std::shared_ptr<observe::Profiler> profiler_;
+};
+
+/// The tensors of a node that has just run, valid only during the call. One that is absent is null.
+struct NodeValues {
+  std::string name;
+  std::string label;  ///< As errors and traces name the node.
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+};
+
+class Dump : public Subscription {
+ public:
+  /// Those written so far, in order.
+  std::vector<std::filesystem::path> files() const;
+
+ private:
+  friend class Model;
+  Dump() = default;
+  std::shared_ptr<observe::Dumper> dumper_;
 };
 
 }  // namespace supple

@@ -4,5 +4,6 @@
 #include <supple/error.hpp>
 #include <supple/half.hpp>
 #include <supple/model.hpp>
+#include <supple/operator.hpp>
 #include <supple/tensor.hpp>
 #include <supple/tensor_files.hpp>

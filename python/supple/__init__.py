@@ -1,15 +1,20 @@
 """Runs ONNX models whose shapes change from call to call, as fast as if they did not."""
 
 from supple._core import (
+    Call,
     Context,
+    Cost,
     DeadlineError,
     DeviceError,
+    Dump,
     Error,
     InputError,
     Model,
     ModelError,
+    Node,
     Profile,
     RunError,
+    Subscription,
     TensorInfo,
     Trace,
     UnsupportedError,
@@ -17,17 +22,27 @@ from supple._core import (
     devices,
     load,
 )
+from supple._operators import Operator
+from supple._shapes import AtMost, Output
 
 __all__ = [
+    "AtMost",
+    "Call",
     "Context",
+    "Cost",
     "DeadlineError",
     "DeviceError",
+    "Dump",
     "Error",
     "InputError",
     "Model",
     "ModelError",
+    "Node",
+    "Operator",
+    "Output",
     "Profile",
     "RunError",
+    "Subscription",
     "TensorInfo",
     "Trace",
     "UnsupportedError",

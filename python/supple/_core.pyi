@@ -1,16 +1,19 @@
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Final, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from typing_extensions import Self
 
+from supple._operators import Operator
 from supple._state import State
 
 __version__: str
 
 _Arrays: TypeAlias = dict[str, NDArray[Any]]
+_Path: TypeAlias = str | os.PathLike[str]
 
 class Error(Exception):
     """The base of Supple's errors. A model stays usable after any of them."""
@@ -43,23 +46,77 @@ class TensorInfo:
     @property
     def shape(self) -> tuple[int | str | None, ...] | None: ...
 
-class Trace:
-    """Records every run of a model until it is stopped."""
+class Subscription:
+    """Watches every run of a model until it is stopped."""
 
+    def stop(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *error: object) -> None: ...
+
+class Trace(Subscription):
     @property
     def lines(self) -> list[str]: ...
-    def stop(self) -> None: ...
-    def __enter__(self) -> Self: ...
-    def __exit__(self, *error: object) -> None: ...
 
-class Profile:
-    """Times every kernel of a model until it is stopped."""
-
+class Dump(Subscription):
     @property
-    def table(self) -> str: ...
-    def stop(self) -> None: ...
-    def __enter__(self) -> Self: ...
-    def __exit__(self, *error: object) -> None: ...
+    def files(self) -> list[Path]: ...
+
+class Cost:
+    """What some launches cost together."""
+
+    name: Final[str]
+    details: Final[str]
+    calls: Final[int]
+    seconds: Final[float]
+    bytes: Final[float]
+    operations: Final[float]
+
+class Profile(Subscription):
+    """Each list has the costliest first. A fused launch counts in full for each of its nodes."""
+
+    kernels: Final[list[Cost]]
+    launches: Final[list[Cost]]
+    nodes: Final[list[Cost]]
+    seconds: Final[float]
+    peak_bytes: Final[int]
+    table: Final[str]
+    def chrome_trace(self) -> str:
+        """JSON that Perfetto opens."""
+    def save(self, path: _Path) -> None:
+        """Writes `chrome_trace()`."""
+
+class Node:
+    """A node of the model, as a custom operator sees it."""
+
+    name: Final[str]
+    domain: Final[str]
+    op_type: Final[str]
+    opset: Final[int]
+    attributes: Final[dict[str, Any]]
+    output_dtypes: Final[list[np.dtype[Any] | None]]
+    serialized: Final[bytes]
+
+class Call:
+    """One launch of a custom operator."""
+
+    node: Final[Node]
+    context_id: Final[int]
+    step: Final[int]
+    stream: Final[int]
+
+class _Rule:
+    node: Final[Node]
+    input_count: Final[int]
+    def input_type(self, index: int, /) -> np.dtype[Any] | None: ...
+    def input_shape(self, index: int, /) -> list[int]: ...
+    def input_values(self, index: int, /) -> list[int]: ...
+    def constant(self, value: int, /) -> int: ...
+    def compute(self, operation: int, a: int, b: int, /) -> int: ...
+    def fixed(self, size: int, /) -> int | None: ...
+    def specialize(self, size: int, /) -> int: ...
+    def set_exact(self, index: int, dtype: DTypeLike, shape: list[int], /) -> None: ...
+    def set_bounded(self, index: int, dtype: DTypeLike, shape: list[int], /) -> None: ...
+    def set_unbounded(self, index: int, dtype: DTypeLike, rank: int, /) -> None: ...
 
 class Context:
     """One caller's plans, workspace and carried state."""
@@ -87,12 +144,6 @@ class Context:
     def _get_state(self, name: str, /) -> NDArray[Any]: ...
     def _set_state(self, values: Mapping[str, Any], /) -> None: ...
 
-class _Statistics(TypedDict):
-    variants_lowered: int
-    plans_built: int
-    launches_planned: int
-    planning_seconds: float
-
 class Model:
     """A loaded model, which any number of threads may use at once."""
 
@@ -117,7 +168,11 @@ class Model:
         """`carry` maps each output to the input that it becomes; `*` matches alike on both sides."""
     def trace(self) -> Trace: ...
     def profile(self) -> Profile: ...
-    def statistics(self) -> _Statistics: ...
+    def dump(self, pattern: str, directory: _Path) -> Dump:
+        """Writes the inputs and outputs of the nodes whose name or operator matches, as .npy files."""
+    def watch(self, pattern: str, show: Callable[[str, list[Any], list[Any]], object]) -> Subscription:
+        """Calls `show(name, inputs, outputs)` for those nodes instead."""
+    def statistics(self) -> dict[str, float]: ...
     def inspect(
         self,
         stage: Literal["imported", "optimized", "program"] = "program",
@@ -130,12 +185,17 @@ class Model:
     def __exit__(self, *error: object) -> None: ...
 
 def load(
-    model: str | os.PathLike[str] | bytes,
+    model: _Path | bytes,
     *,
     device: str = "cpu",
     threads: int | None = None,
     optimize: bool = True,
     memory_limit: int | None = None,
+    failure_dump: _Path | None = None,
+    plugins: Sequence[_Path] | None = None,
+    operators: Mapping[str, Callable[..., Any] | Operator] | None = None,
+    conditions: Mapping[str, Callable[..., Any]] | None = None,
+    fallback: Literal["reference", "onnxruntime"] | None = None,
 ) -> Model:
     """Loads an ONNX file. Once this returns, the file is no longer needed."""
 

@@ -1,6 +1,6 @@
 supple_layer(api
-  SOURCES compiler.cpp context.cpp engine.cpp model.cpp session.cpp state.cpp tensor_files.cpp
-  USES supple_cpu supple_lower supple_observe supple_onnx supple_passes xxhash::xxhash)
+  SOURCES compiler.cpp context.cpp engine.cpp model.cpp operators.cpp plugins.cpp session.cpp state.cpp subscribers.cpp tensor_files.cpp
+  USES supple_cpu supple_lower supple_observe supple_onnx supple_passes xxhash::xxhash ${CMAKE_DL_LIBS})
 target_compile_definitions(supple_api PRIVATE SUPPLE_VERSION="${PROJECT_VERSION}")
 
 # What users link against. It exports only what the public headers declare.

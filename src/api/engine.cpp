@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "api/operators.hpp"
 #include "base/error.hpp"
 #include "cpu/device.hpp"
+#include "observe/failure_dump.hpp"
 
 namespace supple::api {
 namespace {
@@ -22,9 +24,10 @@ std::unique_ptr<runtime::Device> make_device(const LoadOptions& options, const A
 }
 
 onnx::SourceModel read_source(const std::shared_ptr<const MappedFile>& file,
-                              std::optional<std::filesystem::path> folder, const Allocator& allocator) {
+                              std::optional<std::filesystem::path> folder, const LoadOptions& options,
+                              const Allocator& allocator) {
   onnx::TensorReader tensors(file, std::move(folder), allocator);
-  return onnx::import_model(file, tensors, ops::standard_operators());
+  return onnx::import_model(file, tensors, gather_operators(options));
 }
 
 std::string list_names(const std::vector<TensorInfo>& infos) {
@@ -50,7 +53,7 @@ Engine::Engine(const std::shared_ptr<const MappedFile>& file, std::optional<std:
     : options_(std::move(options)),
       allocator_(options_.memory_limit, options_.allocator),
       device_(make_device(options_, allocator_)),
-      source_(read_source(file, std::move(folder), allocator_)),
+      source_(read_source(file, std::move(folder), options_, allocator_)),
       compiler_(source_, options_, allocator_, *device_) {
   for (int i = 0; i < input_count(); ++i) {
     inputs_.emplace(source_.inputs[i].name, i);
@@ -60,6 +63,8 @@ Engine::Engine(const std::shared_ptr<const MappedFile>& file, std::optional<std:
   for (int i = 0; i < std::ssize(source_.outputs); ++i) {
     if (outputs_.emplace(source_.outputs[i].name, i).second) plain_request_.outputs.push_back(i);
   }
+  if (!options_.failure_dump.empty())
+    failure_dump_ = std::make_unique<observe::FailureDump>(options_.failure_dump);
   compiler_.lower_ahead(part(plain_request_), *function(plain_request_));
   for (const auto& [id, constant] : source_.constants) constant.weight->detach();
 }
@@ -111,6 +116,9 @@ onnx::Part Engine::part(const Request& request) const {
     part.input_infos.push_back(source_.inputs[input]);
   }
   for (const int output : request.outputs) part.outputs.push_back(main.outputs[output]);
+  for (const auto& watcher : request.watchers) {
+    part.taps.emplace_back([watcher](const onnx::SourceNode& node) { return watcher->tap(node); });
+  }
   return part;
 }
 
@@ -119,30 +127,13 @@ std::shared_ptr<runtime::Function> Engine::function(const Request& request) {
   for (const auto& [known, function] : functions_) {
     if (known == request) return function;
   }
+  std::erase_if(functions_, [](const auto& entry) { return entry.first.is_stale(); });
   if (functions_.size() == max_requests) functions_.erase(functions_.begin() + 1);  // The plain one stays.
   return functions_.emplace_back(request, compiler_.make_function(part(request), request.carried)).second;
 }
 
-std::shared_ptr<void> Engine::subscribe(const std::shared_ptr<Engine>& engine,
-                                        std::shared_ptr<runtime::Observer> observer) {
-  const auto unsubscribe = [weak = std::weak_ptr(engine), observer](void* /*unused*/) {
-    const auto owner = weak.lock();
-    if (!owner) return;
-    const std::lock_guard lock(owner->mutex_);
-    std::erase(owner->observers_, observer);
-    owner->is_observed_ = !owner->observers_.empty();
-  };
-  std::shared_ptr<void> attachment(observer.get(), unsubscribe);
-  const std::lock_guard lock(engine->mutex_);
-  engine->observers_.push_back(std::move(observer));
-  engine->is_observed_ = true;
-  return attachment;
-}
-
-Observers Engine::observers() const {
-  if (!is_observed_.load(std::memory_order_relaxed)) return {};
-  const std::lock_guard lock(mutex_);
-  return observers_;
+bool Request::is_stale() const {
+  return std::ranges::any_of(watchers, [](const auto& watcher) { return watcher->has_stopped(); });
 }
 
 }  // namespace supple::api

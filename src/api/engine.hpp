@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "api/compiler.hpp"
+#include "api/subscribers.hpp"
 
 namespace supple::api {
 
@@ -11,11 +12,12 @@ struct Request {
   std::vector<int> inputs;  ///< The required ones, and the optional ones that are fed.
   std::vector<int> outputs;
   Carried carried;  ///< By positions in the two lists above.
+  Watchers watchers;
 
   bool operator==(const Request&) const = default;
+  /// Whether a watcher has stopped, so that nothing will ask for this again.
+  bool is_stale() const;
 };
-
-using Observers = std::vector<std::shared_ptr<runtime::Observer>>;
 
 /// All of a loaded model that its contexts share. Thread-safe.
 class Engine {
@@ -43,10 +45,8 @@ class Engine {
   onnx::Part part(const Request& request) const;
   std::shared_ptr<runtime::Function> function(const Request& request);
 
-  /// The observer gets every run that starts while the result lives.
-  static std::shared_ptr<void> subscribe(const std::shared_ptr<Engine>& engine,
-                                         std::shared_ptr<runtime::Observer> observer);
-  Observers observers() const;
+  const std::shared_ptr<SubscriberList>& subscribers() const { return subscribers_; }
+  runtime::Observer* failure_dump() const { return failure_dump_.get(); }
 
  private:
   LoadOptions options_;
@@ -63,8 +63,8 @@ class Engine {
 
   mutable std::mutex mutex_;
   std::vector<std::pair<Request, std::shared_ptr<runtime::Function>>> functions_;
-  Observers observers_;
-  std::atomic<bool> is_observed_{false};
+  std::shared_ptr<SubscriberList> subscribers_ = std::make_shared<SubscriberList>();
+  std::unique_ptr<runtime::Observer> failure_dump_;
 };
 
 /// The most ways of calling that a model, or a context, keeps programs for.

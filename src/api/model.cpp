@@ -1,7 +1,10 @@
 #include <supple/model.hpp>
 
+#include <fstream>
+
 #include "api/session.hpp"
 #include "base/error.hpp"
+#include "observe/dumper.hpp"
 #include "observe/profiler.hpp"
 #include "observe/tracer.hpp"
 
@@ -87,19 +90,45 @@ Context Model::context(const ContextOptions& options) const {
 Trace Model::trace() const {
   Trace trace;
   trace.tracer_ = std::make_shared<observe::Tracer>();
-  trace.attachment_ = api::Engine::subscribe(state_->open(), trace.tracer_);
+  trace.attachment_ = state_->open()->subscribers()->add(trace.tracer_);
   return trace;
 }
 
 Profile Model::profile() const {
   Profile profile;
   profile.profiler_ = std::make_shared<observe::Profiler>();
-  profile.attachment_ = api::Engine::subscribe(state_->open(), profile.profiler_);
+  profile.attachment_ = state_->open()->subscribers()->add(profile.profiler_);
   return profile;
 }
 
+Subscription Model::watch(const std::string& pattern, std::function<void(const NodeValues&)> show) const {
+  const auto engine = state_->open();
+  Subscription subscription;
+  subscription.attachment_ =
+      engine->subscribers()->add(std::make_shared<api::Watcher>(engine->source(), pattern, std::move(show)));
+  return subscription;
+}
+
+Dump Model::dump(const std::string& pattern, const std::filesystem::path& folder) const {
+  Dump dump;
+  dump.dumper_ = std::make_shared<observe::Dumper>(folder);
+  dump.attachment_ = watch(pattern, [dumper = dump.dumper_](const NodeValues& values) {
+                       dumper->write(values);
+                     }).attachment_;
+  return dump;
+}
+
 std::vector<std::string> Trace::lines() const { return tracer_->lines(); }
-std::string Profile::table() const { return profiler_->table(); }
+ProfileTotals Profile::totals() const { return profiler_->totals(); }
+std::string Profile::table() const { return observe::to_table(totals()); }
+std::string Profile::chrome_trace() const { return observe::to_chrome_trace(profiler_->events()); }
+
+void Profile::save(const std::filesystem::path& path) const {
+  if (!(std::ofstream(path) << chrome_trace() << std::flush))
+    fail<RunError>("cannot write {}", quote(path.string()));
+}
+
+std::vector<std::filesystem::path> Dump::files() const { return dumper_->files(); }
 
 Statistics Model::statistics() const {
   const auto engine = state_->open();

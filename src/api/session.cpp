@@ -40,11 +40,16 @@ NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options,
   require<InputError>(options.timeout.value_or(0) >= 0, "the timeout must not be negative");
   gather_inputs(inputs);
   gather_outputs(inputs, options);
+  const std::shared_ptr<const Subscribers> subscribers = engine_->subscribers()->current();
+  runtime::Supervision supervision{
+      options.timeout, cancelled, options.poll ? &options.poll : nullptr, {}, engine_->failure_dump()};
+  if (subscribers) {
+    supervision.observers = subscribers->observers;
+    request_.watchers = subscribers->watchers;
+  }
   Entry& chosen = entry();
-  const Observers observers = engine_->observers();
   const runtime::Program& program =
-      executor_.run(*chosen.function, chosen.site, input_slots_, output_slots_,
-                    {options.timeout, cancelled, options.poll ? &options.poll : nullptr, observers});
+      executor_.run(*chosen.function, chosen.site, input_slots_, output_slots_, supervision);
   NamedTensors outputs = collect(program);
   commit(program);
   return outputs;
@@ -120,6 +125,7 @@ void Session::gather_outputs(const NamedTensors& inputs, const RunOptions& optio
 }
 
 Session::Entry& Session::entry() {
+  std::erase_if(entries_, [](const auto& known) { return known->request.is_stale(); });
   for (const auto& known : entries_) {
     if (known->request == request_) return *known;
   }
@@ -192,6 +198,7 @@ void Session::release() {
     is_fed_[input] = false;
   }
   for (const Result& result : results_) made_[result.output].borrow(nullptr);
+  request_.watchers.clear();
 }
 
 State& Session::find_state(std::string_view name) {

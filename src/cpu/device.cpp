@@ -4,6 +4,7 @@
 
 #include "cpu/kernels.hpp"
 #include "cpu/simd.hpp"
+#include "runtime/custom_kernels.hpp"
 
 namespace supple::cpu {
 
@@ -27,6 +28,8 @@ Device::Device(int threads, const Allocator& allocator) : allocator_(allocator),
   add_reduce_kernels(kernels_, *this);
   add_row_kernels(kernels_, *this);
   add_matrix_kernels(kernels_, *this);
+  add_prefetch_kernel(kernels_, *this);
+  runtime::add_custom_kernels(kernels_, *this);
 }
 
 }  // namespace supple::cpu

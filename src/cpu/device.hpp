@@ -35,6 +35,7 @@ class Device final : public runtime::Device {
   std::unique_ptr<runtime::Stream> make_stream() override { return std::make_unique<Stream>(pool_); }
   bool shares_host_memory() const override { return true; }
   Memory allocate(int64_t bytes) override { return allocator_.allocate(bytes); }
+  const Allocator& host_allocator() const override { return allocator_; }
   ConstMemory upload(Weight& weight) override { return weight.bytes(); }
 
  private:

@@ -48,10 +48,8 @@ void fill(Module& module, Graph& graph, const std::function<Values()>& make) {
   try {
     graph.outputs = make();
   } catch (const ModelError& error) {
-    std::string message;
-    for (const char c : std::string_view(error.what())) message.append(c == '{' || c == '}' ? 2 : 1, c);
     module.origins = origins;
-    module.emit(Require{0, message, {}}, {});
+    module.emit(Require{0, verbatim(error.what()), {}}, {});
     graph.fails = true;
   }
   module.origins = origins;

@@ -86,6 +86,8 @@ struct Node {
   }
   const char* name() const;
   bool has_effects() const;
+  /// Whether it stays even if nothing uses its outputs, or the symbols that they bind.
+  bool must_run() const;
   bool is_view() const;
 };
 

@@ -9,11 +9,14 @@
 #include <variant>
 #include <vector>
 
+#include "base/custom_node.hpp"
 #include "base/weight.hpp"
 #include "ir/dim.hpp"
 #include "math/kernels.hpp"
 
 namespace supple::ir {
+
+struct Node;
 
 using Axes = std::vector<int>;
 /// The instructions of a `math::Tape`, whose inputs are values of the node.
@@ -190,8 +193,8 @@ struct Detail {
   bool operator==(const Detail&) const = default;
 };
 
-// The rest have effects: they bind symbols or may stop the run. They are never merged or moved, and only an
-// If, a Loop or a Resume may be removed, if neither its outputs nor the symbols that they bind are used.
+// The rest have effects: they bind symbols, may stop the run, or call the application. They are never merged
+// or moved. See `Node::must_run` for which may be removed.
 
 /// Fails the run unless `condition` holds. `message` has a `{}` for each detail.
 struct Require {
@@ -201,6 +204,9 @@ struct Require {
   std::vector<Detail> details;
   bool operator==(const Require&) const = default;
 };
+
+/// Text as the message of a `Require` with no details.
+std::string verbatim(std::string_view text);
 
 /// Brings its input, an integer or boolean tensor, to the host, and binds a symbol to each element.
 struct Read {
@@ -229,12 +235,48 @@ struct Loop {
 /// The rest of a source graph, to be lowered when its inputs are there. Its outputs are opaque.
 struct Resume {
   static constexpr const char* name = "resume";
-  std::any rest;  ///< Known only to the importer.
+  std::any rest;          ///< Known only to the importer.
+  bool must_run = false;  ///< Whether it does more than give its outputs.
   bool operator==(const Resume& other) const { return this == &other; }
+};
+
+/// Starts loading `bytes` of its input into a cache, from the byte `offset` on. It has no output.
+struct Prefetch {
+  static constexpr const char* name = "prefetch";
+  int64_t offset = 0;
+  Dim bytes;
+  bool operator==(const Prefetch&) const = default;
+};
+
+/// Calls a custom operator; inputs may be null or opaque. A blocking one is a start, which has the inputs,
+/// and a wait, which has the outputs. An output that is not exact binds a new symbol for each size.
+struct Custom {
+  static constexpr const char* name = "custom";
+  enum class Phase : std::uint8_t { whole, start, wait };
+  struct Result {
+    std::optional<DataType> type;
+    Sizing sizing{};
+    Shape shape;  ///< As declared.
+  };
+  std::shared_ptr<const CustomNode> node;
+  std::vector<Result> results;
+  Dim workspace_bytes = 0;
+  Phase phase = Phase::whole;
+  const Node* start = nullptr;  ///< Of a wait.
+  bool operator==(const Custom& other) const { return this == &other; }
+};
+
+/// Binds the symbol `result` to what a condition answers. An input is null if only its form is passed.
+struct Ask {
+  static constexpr const char* name = "condition";
+  std::shared_ptr<const CustomNode> node;
+  Dim result;
+  std::vector<std::pair<DataType, Shape>> forms;
+  bool operator==(const Ask& other) const { return this == &other; }
 };
 
 using Operation = std::variant<Constant, Literal, Iota, Reshape, Expand, Transpose, Slice, Concat, Gather,
                                Map, Reduce, Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool,
-                               Require, Read, If, Loop, Resume>;
+                               Require, Read, If, Loop, Resume, Prefetch, Custom, Ask>;
 
 }  // namespace supple::ir

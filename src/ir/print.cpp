@@ -140,6 +140,16 @@ class Describer {
   std::string details(const If& op, const Node&) { return "choice=" + to_string(op.choice); }
   std::string details(const MatMul& op, const Node& node) { return epilogue(op.epilogue, node); }
 
+  std::string details(const Ask& op, const Node&) { return to_string(op.result); }
+  std::string details(const Prefetch& op, const Node&) {
+    return fmt::format("offset={} bytes={}", op.offset, to_string(op.bytes));
+  }
+
+  std::string details(const Custom& op, const Node&) {
+    static constexpr const char* phases[] = {"", " start", " wait"};
+    return escape(op.node->node.op_type) + phases[static_cast<int>(op.phase)];
+  }
+
   std::string details(const Slice& op, const Node&) {
     return fmt::format("axis={} start={} step={}", op.axis, to_string(op.start), op.step);
   }

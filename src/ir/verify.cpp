@@ -150,6 +150,15 @@ class Contract {
   void check(const Require&) const { expect(node_.outputs.empty(), "there may be no output"); }
   void check(const Read&) const { expect(inputs_.size() == 1, "there must be one input"); }
   void check(const Resume&) const {}
+  void check(const Prefetch&) const { expect(inputs_.size() == 1, "there must be one input"); }
+  void check(const Ask& op) const {
+    expect(inputs_.size() == op.forms.size(), "each input must have a form");
+  }
+
+  void check(const Custom& op) const {
+    expect(node_.outputs.size() == (op.phase == Custom::Phase::start ? 0 : op.results.size()),
+           "each output must be declared");
+  }
 
   void check(const If&) const {
     for (const Graph& graph : node_.graphs) {

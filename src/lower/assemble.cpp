@@ -20,7 +20,8 @@ class RegionAssembler {
         source_(source),
         region_(region),
         device_(device),
-        sizes_(region.sizes, draft.used_symbols) {}
+        sizes_(region.sizes, draft.used_symbols),
+        details_(region.details, draft.used_symbols) {}
 
   void run() {
     for (const ir::Node* node : source_.requirements) add_check(*node);
@@ -52,9 +53,9 @@ class RegionAssembler {
     std::vector<Lifetime> lifetimes;
     for (int index = 0; const DraftLaunch& launch : source_.launches) {
       for (const DraftLaunch::Place& place : launch.places) {
-        const Buffer& buffer = draft_.buffers[place.buffer];
+        const Buffer& buffer = draft_.buffers[place.layout.buffer];
         if (buffer.weight || buffer.slot != runtime::no_base) continue;
-        const auto [entry, is_new] = positions.emplace(place.buffer, lifetimes.size());
+        const auto [entry, is_new] = positions.emplace(place.layout.buffer, lifetimes.size());
         if (is_new) lifetimes.push_back({buffer.bytes, index, index});
         lifetimes[entry->second].last = index;
       }
@@ -101,7 +102,11 @@ class RegionAssembler {
 
   void add_launch(const DraftLaunch& source) {
     std::vector<int64_t>& words = region_.words;
-    runtime::Launch launch{source.name, join(source.origins), nullptr, static_cast<int>(words.size()),
+    runtime::Launch launch{source.name,
+                           source.origins,
+                           join(source.origins),
+                           nullptr,
+                           static_cast<int>(words.size()),
                            sizes_.compile(source.elements)};
     std::map<const void*, std::pair<const int64_t*, int>, std::greater<>> starts;
     for (const DraftLaunch::Piece& piece : source.pieces) {
@@ -119,19 +124,26 @@ class RegionAssembler {
     }
     for (const auto& [field, value] : source.sizes)
       region_.size_words.emplace_back(word_of(field), sizes_.compile(value));
-    for (const auto& [field, buffer, offset, written] : source.places) {
+    for (const auto& [field, layout, written] : source.places) {
+      const int buffer = layout.buffer;
+      const Dim offset = layout.offset * size_of(layout.type);
       const auto [base, start] = locate(buffer);
       const math::Address address{0, base};
       std::memcpy(&words[word_of(field)], &address, sizeof address);
       const Register total = offset == 0 ? start : sizes_.emit(IntegerOp::add, start, sizes_.compile(offset));
       region_.size_words.emplace_back(word_of(&field->offset), total);
-      launch.uses.push_back({base, start, sizes_.compile(draft_.buffers[buffer].bytes), written});
+      launch.uses.push_back({base, start, sizes_.compile(draft_.buffers[buffer].bytes), written, layout.type,
+                             details_.compile(layout.offset), details_.compile(layout.sizes),
+                             details_.compile(layout.strides)});
     }
     for (const int buffer : source.packed) {
       const std::shared_ptr<Weight>& weight = draft_.buffers[buffer].weight;
       draft_.program.weights.push_back(weight);
       launch.packed_bytes += weight->size_in_bytes();
     }
+    launch.is_sparse = source.is_sparse;
+    launch.effort = details_.compile(source.effort);
+    region_.replayable = region_.replayable && source.replayable;
     region_.weight_bytes += launch.packed_bytes;
     region_.launches.push_back(std::move(launch));
   }
@@ -141,6 +153,7 @@ class RegionAssembler {
   runtime::Region& region_;
   runtime::Device& device_;
   SizeCompiler sizes_;
+  SizeCompiler details_;
   std::map<int, Register> offsets_;
 };
 
@@ -151,7 +164,7 @@ void assemble(Draft& draft, runtime::Device& device) {
   for (int id = 0; const DraftRegion& region : draft.regions) {
     for (const DraftLaunch& launch : region.launches) {
       for (const DraftLaunch::Place& place : launch.places) {
-        Buffer& buffer = draft.buffers[place.buffer];
+        Buffer& buffer = draft.buffers[place.layout.buffer];
         if (!buffer.weight && buffer.slot == runtime::no_base && buffer.region != id)
           buffer.slot = draft.add_slot();
       }

@@ -34,8 +34,7 @@ class DraftLaunch {
   };
   struct Place {
     const math::Address* field;
-    int buffer;
-    Dim offset;  ///< In bytes.
+    Layout layout;
     bool written;
   };
 
@@ -78,6 +77,9 @@ class DraftLaunch {
   const char* name = nullptr;
   ir::Origins origins;
   Dim elements;
+  Dim effort;  ///< Operations for each element.
+  bool replayable = true;
+  bool is_sparse = false;
   std::vector<Piece> pieces;
   std::vector<Size> sizes;
   std::vector<Place> places;
@@ -94,7 +96,7 @@ class DraftLaunch {
   }
 
   void place(math::Address& field, const Layout& layout, bool written) {
-    places.push_back({&field, layout.buffer, layout.offset * size_of(layout.type), written});
+    places.push_back({&field, layout, written});
   }
 };
 

@@ -44,7 +44,7 @@ Layout Emitter::lower(const ir::Map& op, Value result) {
   walk = coalesced(walk);
 
   Layout output = allocate(result.type(), result.shape(), order);
-  auto [launch, kernel] = start<math::Map>(output);
+  auto [launch, kernel] = start<math::Map>(output, std::ssize(op.tape));
   set_tape(launch, kernel.tape, op.tape, types);
   launch.set(kernel.sizes, walk.sizes);
   for (std::size_t i = 0; math::Operand & operand : launch.resize(kernel.inputs, inputs.size())) {
@@ -73,7 +73,7 @@ std::tuple<Layout, Axes, Shape> Emitter::as_lines(Value x, const Axes& axes) {
 Layout Emitter::lower(const ir::Reduce& op, Value result) {
   const auto [input, order, sizes] = as_lines(result.input(0), op.axes);
   Layout output = allocate(result.type(), result.shape(), order);
-  auto [launch, kernel] = start<math::Reduce>(output);
+  auto [launch, kernel] = start<math::Reduce>(output, sizes[1]);
   kernel.reducer = op.reducer;
   kernel.type = input.type;
   set_lines(launch, kernel.lines, sizes);
@@ -85,7 +85,7 @@ Layout Emitter::lower(const ir::Reduce& op, Value result) {
 Layout Emitter::lower(const ir::Accumulate& op, Value result) {
   const auto [input, order, sizes] = as_lines(result.input(0), {op.axis});
   Layout output = allocate(result.type(), result.shape(), order);
-  auto [launch, kernel] = start<math::Accumulate>(output);
+  auto [launch, kernel] = start<math::Accumulate>(output, 1);
   kernel = {.reducer = op.reducer, .type = input.type, .exclusive = op.exclusive, .reverse = op.reverse};
   set_lines(launch, kernel.lines, sizes);
   launch.read(kernel.input, input);
@@ -96,7 +96,7 @@ Layout Emitter::lower(const ir::Accumulate& op, Value result) {
 Layout Emitter::lower(const ir::Softmax& op, Value result) {
   const Layout input = dense(result.input(0));
   Layout output = allocate(result.type(), result.shape(), row_major(result.rank()));
-  auto [launch, kernel] = start<math::Softmax>(output);
+  auto [launch, kernel] = start<math::Softmax>(output, 5);
   kernel.logarithm = op.logarithm;
   launch.set(kernel.rows, row_count(result));
   launch.set(kernel.columns, result.size(-1));
@@ -110,7 +110,7 @@ Layout Emitter::lower(const ir::Normalize& op, Value result) {
   const auto scale = result.input(1) ? std::optional(dense(result.input(1))) : std::nullopt;
   const auto bias = result.input(2) ? std::optional(dense(result.input(2))) : std::nullopt;
   Layout output = allocate(result.type(), result.shape(), row_major(result.rank()));
-  auto [launch, kernel] = start<math::Normalize>(output);
+  auto [launch, kernel] = start<math::Normalize>(output, 7);
   kernel = {.center = op.center, .epsilon = op.epsilon};
   launch.set(kernel.rows, row_count(result));
   launch.set(kernel.columns, result.size(-1));

@@ -115,7 +115,7 @@ Layout Emitter::lower(const ir::MatMul& op, Value result) {
     extras[i].strides = with(walk.strides[i + 2], {extras[i].strides.back()});
 
   Layout output = allocate(result.type(), result.shape(), row_major(result.rank()));
-  auto [launch, kernel] = start<math::MatMul>(output);
+  auto [launch, kernel] = start<math::MatMul>(output, 2 * depth);
   kernel.type = result.type();
   launch.set(kernel.batch, without_last(walk.sizes));
   launch.set(kernel.rows, walk.sizes.back());
@@ -146,7 +146,7 @@ Layout Emitter::lower(const ir::Conv& op, Value result) {
   }
 
   Layout output = allocate(result.type(), result.shape(), order);
-  auto [launch, kernel] = start<math::Conv>(output);
+  auto [launch, kernel] = start<math::Conv>(output, 2 * product(std::span(filter.sizes).subspan(1)));
   launch.set(kernel.batch, result.size(0));
   kernel.groups = op.groups;
   launch.set(kernel.input_channels, filter.sizes[1] * op.groups);
@@ -168,7 +168,9 @@ Layout Emitter::lower(const ir::Pool& op, Value result) {
   const Axes order = channels_last(result.rank());
   const Layout input = dense(layout(result.input(0)), order);
   Layout output = allocate(result.type(), result.shape(), order);
-  auto [launch, kernel] = start<math::Pool>(output);
+  Dim taps = 1;
+  for (const ir::Window& window : op.windows) taps = taps * window.size;
+  auto [launch, kernel] = start<math::Pool>(output, taps);
   kernel.pooling = op.pooling;
   launch.set(kernel.batch, result.size(0));
   launch.set(kernel.channels, result.size(1));
@@ -186,7 +188,8 @@ Layout Emitter::lower(const ir::Attention& op, Value result) {
 
   // With a position's heads side by side, joining them afterwards is a view.
   Layout output = allocate(result.type(), result.shape(), {0, 2, 1, 3});
-  auto [launch, kernel] = start<math::Attention>(output);
+  const Dim effort = 2 * key.sizes[2] * (key.sizes[3] + value.sizes[3]) / max(value.sizes[3], 1);
+  auto [launch, kernel] = start<math::Attention>(output, effort);
   kernel = {.scale = op.scale, .zero_nan = op.zero_nan};
   launch.set(kernel.batch, query.sizes[0]);
   launch.set(kernel.heads, query.sizes[1]);

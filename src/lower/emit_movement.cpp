@@ -92,6 +92,7 @@ Layout Emitter::lower(const ir::Gather& op, Value result) {
 
   Layout output = allocate(result.type(), result.shape(), row_major(result.rank()));
   auto [launch, kernel] = start<math::Gather>(output);
+  launch.is_sparse = true;
   kernel.width = size_of(result.type());
   launch.set(kernel.sizes, walk.sizes);
   launch.read(kernel.data, data, walk.strides[0]);

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "lower/draft.hpp"
+#include "runtime/custom_kernels.hpp"
 
 namespace supple::lower {
 
@@ -22,6 +23,12 @@ class Emitter {
   /// For a `Concat` whose first part already lies where the whole will.
   void append(const ir::Node& node);
 
+  /// Gives the slot of a value that is opaque, or whose size a custom operator decides.
+  using SlotOf = std::function<runtime::SlotId(ir::Value)>;
+  void custom(const ir::Node& node, const SlotOf& slot_of);
+  void ask(const ir::Node& node);
+  void prefetch(const ir::Prefetch& op, ir::Value x);
+
   Layout layout(ir::Value value);
   void define(ir::Value value, Layout layout) { layouts_[value.id()] = std::move(layout); }
   /// A value that something else leaves in a slot, with room for `padded` if that is given.
@@ -37,10 +44,18 @@ class Emitter {
 
  private:
   template <class Parameters>
-  std::pair<DraftLaunch&, Parameters&> start(const Layout& output) {
+  std::pair<DraftLaunch&, Parameters&> start(Dim elements) {
     DraftLaunch& launch = region().launches.emplace_back();
     launch.origins = origins;
-    return {launch, launch.start<Parameters>(product(output.sizes))};
+    return {launch, launch.start<Parameters>(elements)};
+  }
+
+  /// `effort` is the number of operations for each element of the output.
+  template <class Parameters>
+  std::pair<DraftLaunch&, Parameters&> start(const Layout& output, Dim effort = 0) {
+    const auto started = start<Parameters>(product(output.sizes));
+    started.first.effort = effort;
+    return started;
   }
 
   // emit_movement.cpp
@@ -86,7 +101,21 @@ class Emitter {
   static void set_epilogue(DraftLaunch& launch, math::Epilogue& field, const ir::Tape& tape,
                            const std::vector<Layout>& inputs);
 
+  // emit_services.cpp
+  struct DraftPort {
+    ir::Custom::Result form;
+    std::optional<Layout> place;
+    runtime::SlotId slot = runtime::no_base;
+  };
+  std::vector<DraftPort> input_ports(const ir::Node& node, const SlotOf& slot_of);
+  static void set_ports(DraftLaunch& launch, math::Array<runtime::Port>& field,
+                        const std::vector<DraftPort>& ports, bool written);
+  template <class Kind>
+  void call_out(const std::shared_ptr<const CustomNode>& node, const std::vector<DraftPort>& inputs,
+                const std::vector<DraftPort>& outputs, Dim workspace_bytes, int index);
+
   Draft& draft_;
+  std::map<const ir::Node*, int> events_;
   std::vector<std::optional<Layout>> layouts_;
   std::map<const Weight*, int> weight_buffers_;
   const ir::Graph* graph_ = nullptr;

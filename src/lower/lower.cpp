@@ -129,13 +129,20 @@ class Lowering {
     if (node.as<ir::Require>() != nullptr) return emitter_.region().requirements.push_back(&node);
     if (const auto* op = node.as<ir::Read>()) return lower_read(node, *op);
     if (const auto* op = node.as<ir::Loop>()) return lower_loop(node, *op);
+    if (const auto* op = node.as<ir::Prefetch>()) return emitter_.prefetch(*op, node.inputs[0]);
+    if (const auto* op = node.as<ir::Ask>()) {
+      bound_.insert(*op->result.symbol());
+      return emitter_.ask(node);
+    }
 
     // A result that the graph passes on is made in its final place.
-    std::vector<SlotId> outputs;
-    for (const Value output : node.outputs) {
+    const auto place = [&](Value output) {
       const auto destination = destinations.find(output.id());
-      outputs.push_back(destination != destinations.end() ? destination->second : draft_.add_slot());
-    }
+      return destination != destinations.end() ? destination->second : draft_.add_slot();
+    };
+    if (node.as<ir::Custom>() != nullptr) return lower_custom(node, place);
+    std::vector<SlotId> outputs;
+    for (const Value output : node.outputs) outputs.push_back(place(output));
     if (const auto* op = node.as<ir::If>()) {
       lower_if(node, *op, outputs);
     } else {
@@ -144,6 +151,16 @@ class Lowering {
       add_step(std::move(call));
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) receive(node.outputs[i], outputs[i]);
+  }
+
+  void lower_custom(const ir::Node& node, const Emitter::SlotOf& place) {
+    std::vector<std::pair<Value, SlotId>> sized_late;
+    emitter_.custom(node, [&](Value value) {
+      return value.producer() == &node ? sized_late.emplace_back(value, place(value)).second
+                                       : slots_.at(value.id());
+    });
+    if (!sized_late.empty()) emitter_.close_region();
+    for (const auto& [value, slot] : sized_late) receive(value, slot);
   }
 
   void lower_read(const ir::Node& node, const ir::Read& op) {

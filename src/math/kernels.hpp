@@ -49,6 +49,13 @@ struct Iota {
   Address output;
 };
 
+/// Starts loading some bytes into a cache. Changes no value.
+struct Prefetch {
+  static constexpr const char* name = "prefetch";
+  Address source;
+  int64_t bytes = 0;
+};
+
 /// At each position of `sizes` (at least one axis), takes the element of `data` that lies there, moved along
 /// each indexed axis. A negative index counts from the end; one outside `[-extent, extent)` is a `RunError`.
 struct Gather {

@@ -1,3 +1,3 @@
 supple_layer(observe
-  SOURCES profiler.cpp tracer.cpp
-  USES supple_runtime)
+  SOURCES chrome_trace.cpp dumper.cpp failure_dump.cpp profiler.cpp tracer.cpp
+  USES supple_runtime nlohmann_json::nlohmann_json)

@@ -5,41 +5,120 @@
 #include <algorithm>
 
 namespace supple::observe {
+namespace {
 
-void Profiler::kernel_ends(const runtime::RegionRun& run, std::size_t index, double seconds,
-                           const char* /*failure*/) {
-  const runtime::Launch& launch = *run.plan.launches[index];
-  const std::lock_guard lock(mutex_);
-  Total& kind = kernels_[launch.name];
-  Total& own = launches_[&launch];
-  if (own.calls == 0) {
-    kind.name = launch.name;
-    own.name = fmt::format("{} {} | {}", launch.name, launch.kernel->describe(run.plan.kernels[index].args),
-                           launch.origins);
-  }
-  for (Total* total : {&kind, &own}) {
-    ++total->calls;
-    total->seconds += seconds;
-  }
+using Seconds = std::chrono::duration<double>;
+
+void add(Cost& total, const Cost& part) {
+  total.calls += part.calls;
+  total.seconds += part.seconds;
+  total.bytes += part.bytes;
+  total.operations += part.operations;
 }
 
-std::string Profiler::table() const {
-  const std::lock_guard lock(mutex_);
-  double whole = 0;
-  for (const auto& [name, total] : kernels_) whole += total.seconds;
-  const auto section = [&](const auto& totals, const char* title) {
-    std::vector<Total> rows;
-    for (const auto& [key, total] : totals) rows.push_back(total);
-    std::ranges::stable_sort(rows, std::greater(), &Total::seconds);
-    std::string text =
-        fmt::format("{:>6} {:>11} {:>8} {:>11}  {}\n", "share", "total ms", "calls", "each us", title);
-    for (const auto& [name, calls, seconds] : rows) {
-      text += fmt::format("{:5.1f}% {:11.3f} {:8} {:11.2f}  {}\n", 100 * seconds / whole, seconds * 1e3,
-                          calls, seconds * 1e6 / static_cast<double>(calls), name);
+/// A broadcast counts once, and a Gather's table for no more than its output.
+double bytes_touched(const runtime::KernelRun& kernel) {
+  const runtime::RegionRun& run = kernel.run;
+  const runtime::Launch& launch = kernel.launch();
+  auto bytes = static_cast<double>(launch.packed_bytes);
+  for (const runtime::Use& use : launch.uses) {
+    double count = 1;
+    for (std::size_t axis = 0; axis < use.sizes.size(); ++axis) {
+      const int64_t size = run.details[use.sizes[axis]];
+      if (size == 0 || run.details[use.strides[axis]] != 0) count *= static_cast<double>(size);
     }
-    return text;
+    if (launch.is_sparse) count = std::min(count, static_cast<double>(run.plan.registers[launch.elements]));
+    bytes += count * size_of(use.type);
+  }
+  return bytes;
+}
+
+int64_t bytes_in_use(const runtime::RegionRun& run) {
+  int64_t bytes = run.plan.workspace_bytes;
+  for (const runtime::Slot& slot : run.frame.slots) bytes += slot.capacity;
+  return bytes;
+}
+
+std::vector<Cost> costliest_first(const std::map<std::string, Cost>& costs) {
+  std::vector<Cost> sorted;
+  for (const auto& [name, cost] : costs) sorted.emplace_back(cost).name = name;
+  std::ranges::stable_sort(sorted, std::greater(), &Cost::seconds);
+  return sorted;
+}
+
+}  // namespace
+
+void Profiler::kernel_ends(const runtime::KernelRun& kernel) {
+  const runtime::RegionRun& run = kernel.run;
+  const runtime::Launch& launch = kernel.launch();
+  const double operations = static_cast<double>(run.plan.registers[launch.elements]) *
+                            static_cast<double>(run.details[launch.effort]);
+  Event event{nullptr,
+              run.stream_id(),
+              Seconds(kernel.start - origin_).count(),
+              Seconds(kernel.end - kernel.start).count(),
+              bytes_touched(kernel),
+              operations,
+              bytes_in_use(run)};
+
+  const std::lock_guard lock(mutex_);
+  Site& site = sites_[fmt::format("{} for {}", launch.name, launch.origins)];
+  if (site.cost.calls == 0)
+    site = {launch.name, {launch.nodes.begin(), launch.nodes.end()}, {.details = kernel.describe()}};
+  add(site.cost,
+      {.calls = 1, .seconds = event.seconds, .bytes = event.bytes, .operations = event.operations});
+  peak_bytes_ = std::max(peak_bytes_, event.bytes_in_use);
+  event.site = &site;
+  if (events_.size() == max_events) events_.pop_front();
+  events_.push_back(event);
+}
+
+ProfileTotals Profiler::totals() const {
+  const std::lock_guard lock(mutex_);
+  std::map<std::string, Cost> kernels;
+  std::map<std::string, Cost> launches;
+  std::map<std::string, Cost> nodes;
+  double seconds = 0;
+  for (const auto& [name, site] : sites_) {
+    seconds += site.cost.seconds;
+    launches[name] = site.cost;
+    add(kernels[site.kernel], site.cost);
+    for (const std::string& node : site.nodes) {
+      Cost& cost = nodes[node];
+      add(cost, site.cost);
+      cost.details += (cost.details.empty() ? "" : ", ") + site.kernel;
+      if (site.nodes.size() > 1) cost.details += fmt::format(" (fused, {} nodes)", site.nodes.size());
+    }
+  }
+  return {costliest_first(kernels), costliest_first(launches), costliest_first(nodes), seconds, peak_bytes_};
+}
+
+std::vector<Profiler::Event> Profiler::events() const {
+  const std::lock_guard lock(mutex_);
+  return {events_.begin(), events_.end()};
+}
+
+std::string to_table(const ProfileTotals& totals) {
+  constexpr std::size_t shown = 30;
+  std::string text = fmt::format("{:.3f} ms in kernels; at most {} bytes in use besides weights\n",
+                                 totals.seconds * 1e3, totals.peak_bytes);
+  const auto add_section = [&](const std::vector<Cost>& costs, const char* title) {
+    text += fmt::format("\n{:>6} {:>10} {:>7} {:>10} {:>8} {:>7}  {}\n", "share", "total ms", "calls",
+                        "each us", "GFLOP/s", "GB/s", title);
+    for (const Cost& cost : std::span(costs).first(std::min(costs.size(), shown))) {
+      const double nanoseconds = std::max(cost.seconds * 1e9, 1.0);
+      text +=
+          fmt::format("{:5.1f}% {:10.3f} {:7} {:10.2f} {:8.1f} {:7.1f}  {}{}{}\n",
+                      100 * cost.seconds / totals.seconds, cost.seconds * 1e3, cost.calls,
+                      cost.seconds * 1e6 / static_cast<double>(cost.calls), cost.operations / nanoseconds,
+                      cost.bytes / nanoseconds, cost.name, cost.details.empty() ? "" : ": ", cost.details);
+    }
+    if (costs.size() > shown) text += fmt::format("and {} more\n", costs.size() - shown);
   };
-  return section(kernels_, "kernel") + "\n" + section(launches_, "launch, as first seen | nodes");
+  add_section(totals.kernels, "kernel");
+  add_section(totals.launches, "launch");
+  add_section(totals.nodes, "node, with all that it is fused with");
+  return text;
 }
 
 }  // namespace supple::observe

@@ -31,7 +31,7 @@ class List {
 };
 
 std::uintptr_t address_of(const RegionRun& run, SlotId base, int64_t offset = 0) {
-  return reinterpret_cast<std::uintptr_t>(run.bases[base]) + offset;
+  return reinterpret_cast<std::uintptr_t>(run.frame.bases[base]) + offset;
 }
 
 /// The distinct buffers that a plan touches: base, offset and size.
@@ -48,11 +48,11 @@ std::set<std::tuple<SlotId, int64_t, int64_t>> buffers_of(const RegionRun& run) 
 std::string create_line(const RegionRun& run) {
   List symbols;
   for (const auto& [target, symbol] : run.region.sizes.loads) {
-    symbols.add("{}={}", run.program.symbol_names[symbol], run.plan.registers[target]);
+    symbols.add("{}={}", run.frame.program->symbol_names[symbol], run.plan.registers[target]);
   }
   return fmt::format(
       "region create id={} symbols={} launches={} streams=1 stream_ids=[{}] weight_base={:#x} weight_size={}",
-      run.region.id, symbols.text(), run.plan.kernels.size(), run.stream,
+      run.region.id, symbols.text(), run.plan.kernels.size(), run.stream_id(),
       address_of(run, runtime::weights_base), run.region.weight_bytes);
 }
 
@@ -66,25 +66,25 @@ void Tracer::region_starts(const RegionRun& run) {
   List inputs;
   List outputs;
   List workspaces;
-  std::vector<const std::byte*> bases{run.bases[runtime::workspace_base]};
+  std::vector<const std::byte*> bases{run.frame.bases[runtime::workspace_base]};
   workspaces.add("kind=workspace address={:#x} size={}", address_of(run, runtime::workspace_base),
                  run.plan.workspace_bytes);
   for (const auto& [base, offset, bytes] : buffers_of(run)) {
-    const BaseKind kind = run.program.bases[base];
+    const BaseKind kind = run.frame.program->bases[base];
     const std::uintptr_t address = address_of(run, base, offset);
     addresses.add("base={} offset={} size={} address={:#x}", name_of(kind), offset, bytes, address);
     if (base < runtime::first_slot) continue;
     (written.contains(base) ? outputs : inputs).add("address={:#x} size={}", address, bytes);
     if (kind == BaseKind::input || kind == BaseKind::output) continue;
     workspaces.add("kind={} address={:#x} size={}", name_of(kind), address, bytes);
-    bases.push_back(run.bases[base]);
+    bases.push_back(run.frame.bases[base]);
   }
 
   const std::lock_guard lock(mutex_);
   const int id = run.region.id;
   if (run.plan_is_new) add(create_line(run));
   if (last_bases_.size() > max_lines) last_bases_.clear();
-  if (auto& last = last_bases_[{run.stream, &run.region}]; last != bases || run.plan_is_new) {
+  if (auto& last = last_bases_[{run.stream_id(), &run.region}]; last != bases || run.plan_is_new) {
     last = bases;
     add(fmt::format("region workspaces id={} count={} {}", id, workspaces.size(), workspaces.text()));
   }
@@ -93,8 +93,9 @@ void Tracer::region_starts(const RegionRun& run) {
                   outputs.text()));
 }
 
-void Tracer::kernel_ends(const RegionRun& run, std::size_t index, double /*seconds*/, const char* failure) {
-  const runtime::Launch& launch = *run.plan.launches[index];
+std::string trace_line(const runtime::KernelRun& kernel) {
+  const RegionRun& run = kernel.run;
+  const runtime::Launch& launch = kernel.launch();
   List reads;
   List writes;
   for (const runtime::Use& use : launch.uses) {
@@ -102,10 +103,14 @@ void Tracer::kernel_ends(const RegionRun& run, std::size_t index, double /*secon
         .add("address={:#x} size={}", address_of(run, use.base, run.plan.registers[use.offset]),
              run.plan.registers[use.bytes]);
   }
-  std::string line = fmt::format("{} {} inputs={} outputs={} stream={} nodes=[{}]", launch.name,
-                                 launch.kernel->describe(run.plan.kernels[index].args), reads.text(),
-                                 writes.text(), run.stream, launch.origins);
-  if (failure != nullptr) line += fmt::format(" failed: {}", failure);
+  std::string line =
+      fmt::format("{} {} inputs={} outputs={} stream={} nodes=[{}]", launch.name, kernel.describe(),
+                  reads.text(), writes.text(), run.stream_id(), launch.origins);
+  return kernel.failure != nullptr ? fmt::format("{} failed: {}", line, kernel.failure) : line;
+}
+
+void Tracer::kernel_ends(const runtime::KernelRun& kernel) {
+  std::string line = trace_line(kernel);
   const std::lock_guard lock(mutex_);
   add(std::move(line));
 }

@@ -8,6 +8,8 @@
 
 namespace supple::observe {
 
+std::string trace_line(const runtime::KernelRun& kernel);
+
 /// Writes a line for each step of a region, and for each kernel.
 class Tracer final : public runtime::Observer {
  public:
@@ -15,8 +17,7 @@ class Tracer final : public runtime::Observer {
   static constexpr std::size_t max_lines = 100'000;
 
   void region_starts(const runtime::RegionRun& run) override;
-  void kernel_ends(const runtime::RegionRun& run, std::size_t index, double seconds,
-                   const char* failure) override;
+  void kernel_ends(const runtime::KernelRun& kernel) override;
 
   std::vector<std::string> lines() const;
 

@@ -15,6 +15,29 @@ using ir::Values;
 constexpr int64_t interned_bytes = 256;
 constexpr int max_restarts = 4;
 
+/// What `outputs` need of a graph from node `first` on.
+struct Needs {
+  Needs(const SourceGraph& graph, std::size_t first, const ValueIds& outputs)
+      : live(outputs.begin(), outputs.end()) {
+    for (std::size_t i = graph.nodes.size(); i-- > first;) {
+      const SourceNode& node = graph.nodes[i];
+      std::size_t wanted = 0;
+      for (const ValueId output : node.outputs) wanted += live.erase(output);
+      if (wanted == 0 && node.effect == ops::Effect::none) continue;
+      nodes.push_back(i);
+      effect = std::max(effect, node.effect);
+      live.insert(node.inputs.begin(), node.inputs.end());
+      live.insert(node.captures.begin(), node.captures.end());
+      live.erase(absent);
+    }
+    std::ranges::reverse(nodes);
+  }
+
+  std::vector<std::size_t> nodes;
+  std::set<ValueId> live;  ///< From before `first`.
+  ops::Effect effect = ops::Effect::none;
+};
+
 class Expander {
  public:
   Expander(const SourceModel& model, const Part& part, bool has_examples, ir::Module& module)
@@ -29,47 +52,39 @@ class Expander {
   }
 
  private:
-  /// The nodes from `first` on that `outputs` need. Leaves in `live` what they need from before.
-  static std::vector<std::size_t> needed_nodes(const SourceGraph& graph, std::size_t first,
-                                               const ValueIds& outputs, std::set<ValueId>& live) {
-    live.insert(outputs.begin(), outputs.end());
-    std::vector<std::size_t> needed;
-    for (std::size_t i = graph.nodes.size(); i-- > first;) {
-      const SourceNode& node = graph.nodes[i];
-      std::size_t wanted = 0;
-      for (const ValueId output : node.outputs) wanted += live.erase(output);
-      if (wanted == 0) continue;
-      needed.push_back(i);
-      live.insert(node.inputs.begin(), node.inputs.end());
-      live.insert(node.captures.begin(), node.captures.end());
-      live.erase(absent);
-    }
-    std::ranges::reverse(needed);
-    return needed;
-  }
+  /// A blocking operator that has started, and whose outputs nothing has used yet.
+  struct Pending {
+    const SourceNode* node;
+    std::function<Values()> finish;
+  };
+  using Pendings = std::vector<Pending>;
 
   Values expand(const SourceGraph& graph, std::size_t first, const ValueIds& input_ids, const Values& inputs,
                 const ValueIds& outputs) {
     for (std::size_t i = 0; i < inputs.size(); ++i) values_[input_ids[i]] = inputs[i];
-    std::set<ValueId> live;
-    for (const std::size_t index : needed_nodes(graph, first, outputs, live)) {
+    Pendings pending;
+    const auto finish_all = [&] { finish(pending, [](const SourceNode&) { return true; }); };
+    for (const std::size_t index : Needs(graph, first, outputs).nodes) {
       const SourceNode& node = graph.nodes[index];
+      finish(pending, [&](const SourceNode& earlier) { return feeds(earlier, node); });
       try {
-        expand(node);
+        expand(node, pending);
       } catch (const ir::Undecided&) {
         if (has_examples_ && &graph == part_.graph && index == part_.first_node) {
           fail<UnsupportedError>("{}: its output's rank cannot be told from its inputs", node.label);
         }
+        finish_all();
         module_.origins = {node.label};
         return resume(graph, index, outputs);
       } catch (const Error&) {
         rethrow_within(node.label);
       }
     }
+    finish_all();
     return lookup(outputs);
   }
 
-  void expand(const SourceNode& node) {
+  void expand(const SourceNode& node, Pendings& pending) {
     // A loop's body is built again each time that a state proves to change, and so are the loops within it.
     require<UnsupportedError>(++expanded_ <= 64 * model_.node_count + 100'000,
                               "loops whose states change shape are nested too deeply");
@@ -81,15 +96,40 @@ class Expander {
       return outputs;
     };
     const ops::Call call{module_, lookup(node.inputs), expand_body};
-    if (std::ranges::any_of(call.inputs, [](Value input) { return input && input.opaque(); })) {
+    if (std::ranges::any_of(call.inputs, [](Value input) { return input && input.opaque(); }))
       throw ir::Undecided{};
-    }
     const Values results = node.expand(call);
+    call.finish ? pending.push_back({&node, call.finish}) : define(node, results);
+  }
+
+  void define(const SourceNode& node, const Values& results) {
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i] == absent) continue;
       require<ModelError>(i < results.size() && results[i], "it has no output {}", i);
       values_[node.outputs[i]] = results[i];
     }
+    for (const auto& tap : part_.taps) {
+      auto observer = tap(node);
+      if (!observer) continue;
+      Values values = lookup(node.inputs);
+      std::ranges::copy(lookup(node.outputs), std::back_inserter(values));
+      module_.emit(ir::Custom{std::move(observer)}, std::move(values));
+    }
+  }
+
+  static bool feeds(const SourceNode& earlier, const SourceNode& node) {
+    return std::ranges::find_first_of(node.inputs, earlier.outputs) != node.inputs.end() ||
+           std::ranges::find_first_of(node.captures, earlier.outputs) != node.captures.end();
+  }
+
+  template <class IsDue>
+  void finish(Pendings& pending, const IsDue& is_due) {
+    std::erase_if(pending, [&](const Pending& started) {
+      if (!is_due(*started.node)) return false;
+      module_.origins = {started.node->label};
+      define(*started.node, started.finish());
+      return true;
+    });
   }
 
   Values lookup(const ValueIds& ids) {
@@ -108,11 +148,10 @@ class Expander {
   }
 
   Values resume(const SourceGraph& graph, std::size_t first, const ValueIds& outputs) {
-    std::set<ValueId> live;
-    needed_nodes(graph, first, outputs, live);
-    Part rest{.graph = &graph, .first_node = first, .outputs = outputs};
+    const Needs needs(graph, first, outputs);
+    Part rest{.graph = &graph, .first_node = first, .outputs = outputs, .taps = part_.taps};
     Values inputs;
-    for (const ValueId id : live) {
+    for (const ValueId id : needs.live) {
       const Value value = values_[id];
       if (!value) continue;  // A constant.
       inputs.push_back(value);
@@ -122,7 +161,8 @@ class Expander {
       info.shape.emplace();
       for (const ir::Dim size : value.shape()) info.shape->push_back({size.constant()});
     }
-    ir::Node& node = module_.emit(ir::Resume{std::move(rest)}, std::move(inputs));
+    const bool must_run = needs.effect != ops::Effect::none || !rest.taps.empty();
+    ir::Node& node = module_.emit(ir::Resume{std::move(rest), must_run}, std::move(inputs));
     for (std::size_t i = 0; i < outputs.size(); ++i) module_.add_opaque(&node);
     return node.outputs;
   }

@@ -22,7 +22,7 @@ int64_t Functions::inlined_size(const std::vector<NodeProto>& nodes, int depth) 
   for (const NodeProto& node : nodes) {
     ++size;
     for (const AttributeProto& attribute : node.attributes) {
-      if (attribute.graph_value) size += inlined_size(attribute.graph_value->nodes, depth + 1);
+      for (const GraphProto& graph : attribute.graph_values) size += inlined_size(graph.nodes, depth + 1);
     }
     if (const FunctionProto* function = find(node)) {
       const auto [entry, is_new] = sizes_.emplace(function, -1);

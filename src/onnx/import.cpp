@@ -17,6 +17,7 @@ struct Scope {
   const Opsets* opsets = nullptr;
   const AttributeList* arguments = nullptr;  // Of the function that this lies in.
   int depth = 0;
+  const GraphProto* graph = nullptr;
   std::unordered_map<std::string_view, ValueId> values;
 
   ValueId find(std::string_view name) const {
@@ -31,10 +32,20 @@ std::string operator_name(const NodeProto& node) {
   return node.domain.empty() ? escape(node.op_type) : escape(node.domain) + "::" + escape(node.op_type);
 }
 
-/// A node with no name goes by that of its first output.
-std::string label_of(const NodeProto& node) {
-  return operator_name(node) + " " +
-         quote(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
+std::string_view name_of(const NodeProto& node) {
+  return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+}
+
+std::string label_of(const NodeProto& node) { return operator_name(node) + " " + quote(name_of(node)); }
+
+std::optional<DataType> known_type(int64_t number) {
+  return find_type(number) != nullptr ? std::optional(find_type(number)->type) : std::nullopt;
+}
+
+std::optional<DataType> declared_type(const Scope& scope, std::string_view name) {
+  if (scope.graph == nullptr) return std::nullopt;
+  const auto found = scope.graph->declared_types.find(name);
+  return found != scope.graph->declared_types.end() ? known_type(found->second) : std::nullopt;
 }
 
 /// A node's attributes, with references to those of the enclosing function followed.
@@ -124,7 +135,7 @@ class Importer {
   }
 
   SourceGraph& import_graph(const GraphProto& proto, const Scope& outer) {
-    Scope scope{&outer, outer.opsets, outer.arguments, outer.depth + 1};
+    Scope scope{&outer, outer.opsets, outer.arguments, outer.depth + 1, &proto};
     SourceGraph& graph = model_.graphs.emplace_back();
     if (proto.has_sparse_initializers) {
       throw UnsupportedError("the model needs what Supple lacks: sparse initializers");
@@ -143,9 +154,7 @@ class Importer {
     for (const ValueInfoProto& output : proto.outputs) {
       graph.outputs.push_back(use(scope, output.name));
       require<ModelError>(graph.outputs.back() != absent, "an output of a graph is missing");
-      const auto* known = std::ranges::find(
-          data_types, output.type, [](const TypeInfo& info) { return static_cast<int64_t>(info.type); });
-      graph.output_types.push_back(known != std::end(data_types) ? known->type : DataType::float32);
+      graph.output_types.push_back(known_type(output.type).value_or(DataType::float32));
     }
     graph.input_count = static_cast<int>(graph.inputs.size());
     return graph;
@@ -157,7 +166,8 @@ class Importer {
     for (const NodeProto* node : sort_nodes(nodes)) {
       require<ModelError>(++model_.node_count <= max_nodes, "the model has more than {} nodes", max_nodes);
       try {
-        if (const FunctionProto* function = functions_.find(*node)) {
+        const FunctionProto* function = functions_.find(*node);
+        if (function != nullptr && !operators_.extends(operator_name(*node))) {
           inline_call(*node, *function, scope, graph);
         } else {
           import_node(*node, scope, graph);
@@ -191,8 +201,6 @@ class Importer {
     if (opset == scope.opsets->end()) fail<ModelError>("the model imports no opset for its domain");
     SourceNode node;
     for (const std::string_view name : proto.inputs) node.inputs.push_back(use(scope, name));
-    std::vector<bool> named;
-    for (const std::string_view name : proto.outputs) named.push_back(!name.empty());
 
     std::optional<StoredTensor> constant;
     noting_gaps(
@@ -204,9 +212,7 @@ class Importer {
           } else if (proto.domain.empty() && proto.op_type == "Constant") {
             constant = read_constant(proto, scope);
           } else {
-            ops::Attributes attributes(static_cast<int>(opset->second), static_cast<int>(node.inputs.size()),
-                                       named);
-            parse_operator(proto, scope, attributes, node);
+            parse_operator(proto, scope, static_cast<int>(opset->second), node);
           }
         },
         [&] { return fmt::format("{} (opset {})", operator_name(proto), opset->second); });
@@ -215,38 +221,64 @@ class Importer {
     if (constant) {
       model_.constants[node.outputs[0]] = *std::move(constant);
     } else {
+      node.name = name_of(proto);
+      node.op_type = proto.op_type;
       node.label = label_of(proto);
       graph.nodes.push_back(std::move(node));
     }
   }
 
-  void parse_operator(const NodeProto& proto, const Scope& scope, ops::Attributes& attributes,
-                      SourceNode& node) {
-    const ops::Operator* op = operators_.find(operator_name(proto));
-    require<UnsupportedError>(op != nullptr && attributes.opset() >= op->signature.since, "no such operator");
+  void parse_operator(const NodeProto& proto, const Scope& scope, int opset, SourceNode& node) {
+    std::vector<bool> named;
+    for (const std::string_view name : proto.outputs) named.push_back(!name.empty());
+    ops::Attributes attributes(opset, static_cast<int>(node.inputs.size()), named,
+                               [&] { return describe(proto, scope, opset); });
     const ValueId first_local = model_.value_count;
+    const std::size_t first_graph = model_.graphs.size();
     for (const auto& [name, attribute] : attributes_of(proto, scope)) {
-      ops::Attributes::Value value = convert(name, *attribute, scope);
-      if (const auto* body = std::get_if<const ops::Body*>(&value)) {
-        add_captures(static_cast<const SourceGraph&>(**body), first_local, node.captures);
-      }
-      attributes.add(std::string(name), std::move(value));
+      attributes.add(std::string(name), convert(name, *attribute, scope));
     }
-    check_signature(op->signature, node.inputs, attributes.output_count());
-    node.expand = op->parse(attributes);
-    std::string unread;
-    for (const std::string& name : attributes.unread()) unread += (unread.empty() ? "" : ", ") + quote(name);
-    require<UnsupportedError>(unread.empty(), "attribute {}", unread);
+    for (std::size_t i = first_graph; i < model_.graphs.size(); ++i)
+      absorb(model_.graphs[i], first_local, node);
+
+    const auto parse = [&](const ops::Operator* op) {
+      require<UnsupportedError>(op != nullptr && opset >= op->signature.since, "no such operator");
+      check_signature(op->signature, node.inputs, attributes.output_count());
+      node.expand = op->parse(attributes);
+      node.effect = std::max(node.effect, op->signature.effect);
+      std::string unread;
+      for (const std::string& name : attributes.unread())
+        unread += (unread.empty() ? "" : ", ") + quote(name);
+      require<UnsupportedError>(unread.empty(), "attribute {}", unread);
+    };
+    try {
+      parse(operators_.find(operator_name(proto)));
+    } catch (const UnsupportedError&) {
+      const auto other = operators_.fallback ? operators_.fallback(attributes.describe()) : std::nullopt;
+      if (!other) throw;
+      parse(&*other);
+    }
   }
 
-  static void add_captures(const SourceGraph& graph, ValueId first_local, ValueIds& captures) {
+  /// All but the attributes.
+  static NodeInfo describe(const NodeProto& proto, const Scope& scope, int opset) {
+    NodeInfo node{std::string(name_of(proto)), std::string(proto.domain), std::string(proto.op_type), opset};
+    for (const std::string_view output : proto.outputs)
+      node.output_types.push_back(declared_type(scope, output));
+    node.serialized = proto.serialized;
+    return node;
+  }
+
+  /// Gives a node the captures and effects of a graph within it.
+  static void absorb(const SourceGraph& graph, ValueId first_local, SourceNode& owner) {
+    ValueIds& captures = owner.captures;
     const auto add = [&](const ValueIds& ids) {
       std::ranges::copy_if(ids, std::back_inserter(captures),
                            [&](ValueId id) { return id != absent && id < first_local; });
     };
     for (const SourceNode& node : graph.nodes) {
       add(node.inputs);
-      add(node.captures);
+      owner.effect = std::max(owner.effect, node.effect);
     }
     add(graph.outputs);
     std::ranges::sort(captures);
@@ -259,7 +291,9 @@ class Importer {
     require<ModelError>(count >= signature.inputs, "it has {} inputs, and needs {}", count, signature.inputs);
     require<ModelError>(count - signature.inputs <= signature.optional, "it has {} inputs, which is too many",
                         count);
-    require<ModelError>(0 < outputs && outputs <= signature.outputs, "it cannot have {} outputs", outputs);
+    const bool needs_output = signature.effect == ops::Effect::none;
+    require<ModelError>((outputs > 0 || !needs_output) && outputs <= signature.outputs,
+                        "it cannot have {} outputs", outputs);
     const int64_t required = variadic && signature.inputs > 0 ? count : signature.inputs;
     for (int64_t i = 0; i < required; ++i) require<ModelError>(inputs[i] != absent, "input {} is missing", i);
   }
@@ -280,8 +314,13 @@ class Importer {
         if (proto.tensor_value) return tensors_.read(*proto.tensor_value).to_tensor();
         break;
       case AttributeProto::graph:
-        if (proto.graph_value) return &import_graph(*proto.graph_value, scope);
+        if (!proto.graph_values.empty()) return &import_graph(proto.graph_values.back(), scope);
         break;
+      case AttributeProto::graphs: {
+        std::vector<const ops::Body*> bodies;
+        for (const GraphProto& graph : proto.graph_values) bodies.push_back(&import_graph(graph, scope));
+        return bodies;
+      }
       case AttributeProto::undefined: break;
       default: fail<UnsupportedError>("attribute {} of kind {}", quote(name), proto.kind);
     }

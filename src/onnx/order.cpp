@@ -12,23 +12,26 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
+void add_needs(const NodeProto& node, Names& needs);
+
+void add_captures(const GraphProto& graph, Names& needs) {
+  Names inner;
+  std::unordered_set<std::string_view> defined;
+  for (const ValueInfoProto& input : graph.inputs) defined.insert(input.name);
+  for (const TensorProto& initializer : graph.initializers) defined.insert(initializer.name);
+  for (const NodeProto& node : graph.nodes) {
+    add_needs(node, inner);
+    defined.insert(node.outputs.begin(), node.outputs.end());
+  }
+  for (const ValueInfoProto& output : graph.outputs) inner.push_back(output.name);
+  std::ranges::copy_if(inner, std::back_inserter(needs), [&](auto name) { return !defined.contains(name); });
+}
+
 /// Adds the names that a node reads, itself or through its graphs.
 void add_needs(const NodeProto& node, Names& needs) {
   needs.insert(needs.end(), node.inputs.begin(), node.inputs.end());
   for (const AttributeProto& attribute : node.attributes) {
-    if (!attribute.graph_value) continue;
-    const GraphProto& graph = *attribute.graph_value;
-    Names inner;
-    std::unordered_set<std::string_view> defined;
-    for (const ValueInfoProto& input : graph.inputs) defined.insert(input.name);
-    for (const TensorProto& initializer : graph.initializers) defined.insert(initializer.name);
-    for (const NodeProto& nested : graph.nodes) {
-      add_needs(nested, inner);
-      defined.insert(nested.outputs.begin(), nested.outputs.end());
-    }
-    for (const ValueInfoProto& output : graph.outputs) inner.push_back(output.name);
-    std::ranges::copy_if(inner, std::back_inserter(needs),
-                         [&](auto name) { return !defined.contains(name); });
+    for (const GraphProto& graph : attribute.graph_values) add_captures(graph, needs);
   }
 }
 

@@ -164,8 +164,7 @@ AttributeProto read_attribute(pbf_reader message, int depth) {
         attribute.tensor_value = std::make_unique<TensorProto>(read_tensor(message.get_message()));
         break;
       case bytes(6):
-        attribute.graph_value = std::make_unique<GraphProto>(read_graph(message.get_message(), depth + 1));
-        break;
+      case bytes(11): attribute.graph_values.push_back(read_graph(message.get_message(), depth + 1)); break;
       case varint(20): attribute.kind = message.get_int64(); break;
       case bytes(21): attribute.reference = text(message); break;
       default: message.skip();
@@ -175,7 +174,7 @@ AttributeProto read_attribute(pbf_reader message, int depth) {
 }
 
 NodeProto read_node(pbf_reader message, int depth) {
-  NodeProto node;
+  NodeProto node{{message.data().data(), message.data().size()}};
   while (message.next()) {
     switch (message.tag_and_type()) {
       case bytes(1): node.inputs.push_back(text(message)); break;
@@ -194,16 +193,19 @@ NodeProto read_node(pbf_reader message, int depth) {
 GraphProto read_graph(pbf_reader message, int depth) {
   require<ModelError>(depth <= max_depth, "graphs are nested more than {} deep", max_depth);
   GraphProto graph;
+  const auto declare = [&](const ValueInfoProto& info) { graph.declared_types[info.name] = info.type; };
   while (message.next()) {
     switch (message.tag_and_type()) {
       case bytes(1): graph.nodes.push_back(read_node(message.get_message(), depth)); break;
       case bytes(5): graph.initializers.push_back(read_tensor(message.get_message())); break;
       case bytes(11): graph.inputs.push_back(read_value_info(message.get_message())); break;
       case bytes(12): graph.outputs.push_back(read_value_info(message.get_message())); break;
+      case bytes(13): declare(read_value_info(message.get_message())); break;
       case bytes(15): graph.has_sparse_initializers = true; [[fallthrough]];
       default: message.skip();
     }
   }
+  for (const ValueInfoProto& output : graph.outputs) declare(output);
   return graph;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 namespace supple::onnx {
@@ -34,7 +35,7 @@ struct TensorProto {
 struct GraphProto;
 
 struct AttributeProto {
-  enum Kind { undefined, real, integer, text, tensor, graph, reals, integers, texts };
+  enum Kind { undefined, real, integer, text, tensor, graph, reals, integers, texts, tensors, graphs };
   std::string_view name;
   std::string_view reference;  ///< In a function: the caller's attribute that this stands for.
   int64_t kind = undefined;
@@ -42,10 +43,11 @@ struct AttributeProto {
   std::vector<int64_t> integer_values;
   std::vector<std::string_view> text_values;
   std::unique_ptr<TensorProto> tensor_value;
-  std::unique_ptr<GraphProto> graph_value;
+  std::vector<GraphProto> graph_values;
 };
 
 struct NodeProto {
+  std::string_view serialized;
   std::string_view name;
   std::string_view domain;
   std::string_view op_type;
@@ -71,6 +73,7 @@ struct GraphProto {
   std::vector<TensorProto> initializers;
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
+  std::unordered_map<std::string_view, int64_t> declared_types;  ///< Of the outputs and other values.
   bool has_sparse_initializers = false;
 };
 

@@ -20,7 +20,10 @@ using ValueIds = std::vector<ValueId>;
 inline constexpr ValueId absent = -1;
 
 struct SourceNode {
-  std::string label;  ///< The operator and the node's name, safe to print.
+  std::string name;  ///< Its first output's, if it has none.
+  std::string op_type;
+  std::string label;     ///< The two together, safe to print.
+  ops::Effect effect{};  ///< The strongest, of itself and its graphs.
   ValueIds inputs;
   ValueIds captures;  ///< The outer values that its graphs use.
   ValueIds outputs;

@@ -6,6 +6,29 @@
 
 namespace supple::ops {
 
+void require_counts(const Body& body, int inputs, int outputs) {
+  require<ModelError>(body.input_count == inputs && std::ssize(body.output_types) == outputs,
+                      "its graph has {} inputs and {} outputs, but needs {} and {}", body.input_count,
+                      body.output_types.size(), inputs, outputs);
+}
+
+NodeInfo Attributes::describe() {
+  NodeInfo node = identify_();
+  for (Entry& entry : entries_) {
+    entry.read = true;
+    std::visit(
+        [&]<class T>(const T& value) {
+          if constexpr (std::is_constructible_v<Attribute, std::in_place_type_t<T>, T>) {
+            node.attributes.emplace(entry.name, value);
+          } else {
+            fail<UnsupportedError>("the graph {}, which no custom operator can take", quote(entry.name));
+          }
+        },
+        entry.value);
+  }
+  return node;
+}
+
 int Attributes::choice(std::string_view name, std::initializer_list<std::string_view> options) {
   const auto text = find<std::string>(name);
   if (!text) return 0;
@@ -39,8 +62,8 @@ std::vector<std::string> Attributes::unread() const {
 }
 
 const Attributes::Value* Attributes::read(std::string_view name, std::size_t kind) {
-  static constexpr const char* kinds[] = {"an integer", "a float",  "a string", "a tensor",
-                                          "a graph",    "integers", "floats",   "strings"};
+  static constexpr const char* kinds[] = {"an integer", "a float", "a string", "a tensor", "a graph",
+                                          "integers",   "floats",  "strings",  "graphs"};
   const auto entry = std::ranges::find(entries_, name, &Entry::name);
   if (entry == entries_.end()) return nullptr;
   require<ModelError>(entry->value.index() == kind, "attribute {} must be {}, not {}", name, kinds[kind],
@@ -52,9 +75,7 @@ const Attributes::Value* Attributes::read(std::string_view name, std::size_t kin
 void Attributes::missing(std::string_view name) { fail<ModelError>("attribute {} is missing", name); }
 
 DataType data_type_from_onnx(int64_t number) {
-  for (const TypeInfo& info : data_types) {
-    if (static_cast<int64_t>(info.type) == number) return info.type;
-  }
+  if (const TypeInfo* info = find_type(number)) return info->type;
   static constexpr std::pair<int, const char*> others[] = {
       {8, "string"},          {14, "complex64"},  {15, "complex128"},     {17, "float8e4m3fn"},
       {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {21, "uint4"},

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include <supple/tensor.hpp>
+#include <supple/operator.hpp>
 
 namespace supple::ops {
 
@@ -18,16 +18,23 @@ struct Body {
   std::vector<DataType> output_types;  ///< As declared, which is not to be trusted; float32 where none is.
 };
 
+/// Throws `ModelError` unless the graph has this many inputs and outputs.
+void require_counts(const Body& body, int inputs, int outputs);
+
 /// What a node says of itself, apart from its inputs' values. Reading an attribute marks it as understood,
 /// and one that nothing reads fails the load. One of the wrong kind, or a missing one that has no default,
 /// throws `ModelError`.
 class Attributes {
  public:
   using Value = std::variant<int64_t, float, std::string, Tensor, const Body*, std::vector<int64_t>,
-                             std::vector<float>, std::vector<std::string>>;
+                             std::vector<float>, std::vector<std::string>, std::vector<const Body*>>;
 
-  Attributes(int opset, int input_count, std::vector<bool> outputs)
-      : opset_(opset), input_count_(input_count), outputs_(std::move(outputs)) {}
+  /// `identify` gives the node without its attributes.
+  Attributes(int opset, int input_count, std::vector<bool> outputs, std::function<NodeInfo()> identify)
+      : opset_(opset),
+        input_count_(input_count),
+        outputs_(std::move(outputs)),
+        identify_(std::move(identify)) {}
 
   int opset() const { return opset_; }
   int input_count() const { return input_count_; }
@@ -66,6 +73,10 @@ class Attributes {
   /// Accepts an attribute that has no effect on any result.
   void ignore(std::string_view name);
 
+  /// The whole node, for the application's code. This reads every attribute, and a graph throws
+  /// `UnsupportedError`.
+  NodeInfo describe();
+
   void add(std::string name, Value value);
   std::vector<std::string> unread() const;
 
@@ -82,6 +93,7 @@ class Attributes {
   int opset_;
   int input_count_;
   std::vector<bool> outputs_;
+  std::function<NodeInfo()> identify_;
   std::vector<Entry> entries_;
 };
 

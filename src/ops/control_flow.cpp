@@ -8,12 +8,6 @@ using namespace ir;
 
 int output_count(const Body& body) { return static_cast<int>(body.output_types.size()); }
 
-void require_counts(const Body& body, int inputs, int outputs) {
-  require<ModelError>(body.input_count == inputs && output_count(body) == outputs,
-                      "its graph has {} inputs and {} outputs, but needs {} and {}", body.input_count,
-                      output_count(body), inputs, outputs);
-}
-
 Dim truth(Value condition) {
   require<ModelError>(condition.opaque() || condition.type() == DataType::boolean,
                       "a condition must be bool, not {}", condition.type());

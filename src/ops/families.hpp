@@ -21,6 +21,7 @@ void add_quantization(Registry& ops);
 void add_recurrent(Registry& ops);
 void add_reductions(Registry& ops);
 void add_resize(Registry& ops);
+void add_services(Registry& ops);
 void add_shapes(Registry& ops);
 void add_slicing(Registry& ops);
 

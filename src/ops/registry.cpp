@@ -24,6 +24,7 @@ const Registry& standard_operators() {
     add_recurrent(ops);
     add_reductions(ops);
     add_resize(ops);
+    add_services(ops);
     add_shapes(ops);
     add_slicing(ops);
     return ops;

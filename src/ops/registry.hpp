@@ -19,6 +19,8 @@ struct Call {
   ir::Module& module;
   ir::Values inputs;  ///< None is opaque. The required ones are there, and an absent optional one is null.
   std::function<ir::Values(const Body& body, const ir::Values& inputs)> expand;
+  /// An operator that only starts its work sets this, which gives its outputs when they are first needed.
+  mutable std::function<ir::Values()> finish;
 
   /// Null past the end.
   ir::Value operator[](std::size_t index) const {
@@ -31,12 +33,19 @@ struct Call {
 /// any thread.
 using Expansion = std::function<ir::Values(const Call& call)>;
 
+enum class Effect : std::uint8_t {
+  none,
+  ordered,  ///< It runs even if nothing uses its outputs, and keeps its place among others like it.
+  barrier,  ///< Likewise, and no arithmetic on floats moves across it.
+};
+
 struct Signature {
   static constexpr int many = std::numeric_limits<int>::max();
   int since = 1;     ///< The first opset that has the operator.
   int inputs = 1;    ///< The required ones.
   int optional = 0;  ///< How many more may follow. `many` after a required one may not be absent.
   int outputs = 1;   ///< At most.
+  Effect effect = Effect::none;
 };
 
 struct Operator {
@@ -48,8 +57,13 @@ struct Operator {
 /// The operators by name: "Relu" in the default domain, and "domain::Name" in another.
 class Registry {
  public:
+  Registry() = default;
+  /// Starts from the operators of `base`, which must outlive this.
+  explicit Registry(const Registry* base) : base_(base) {}
+
+  void add(std::string name, Operator op) { operators_.emplace(std::move(name), std::move(op)); }
   void add(std::string name, Signature signature, std::function<Expansion(Attributes&)> parse) {
-    operators_.emplace(std::move(name), Operator{signature, std::move(parse)});
+    add(std::move(name), {signature, std::move(parse)});
   }
 
   /// For an operator that has no attributes.
@@ -59,12 +73,17 @@ class Registry {
 
   const Operator* find(std::string_view name) const {
     const auto found = operators_.find(name);
-    return found != operators_.end() ? &found->second : nullptr;
+    return found != operators_.end() ? &found->second : base_ != nullptr ? base_->find(name) : nullptr;
   }
 
-  const auto& all() const { return operators_; }
+  /// Whether the name was added on top of the base.
+  bool extends(std::string_view name) const { return base_ != nullptr && operators_.contains(name); }
+
+  /// Asked about each node that is otherwise unsupported.
+  std::function<std::optional<Operator>(const NodeInfo&)> fallback;
 
  private:
+  const Registry* base_ = nullptr;
   std::map<std::string, Operator, std::less<>> operators_;
 };
 

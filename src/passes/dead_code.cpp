@@ -31,7 +31,7 @@ class Sweeper {
 
  private:
   bool is_needed(const Node& node) const {
-    return node.as<Require>() != nullptr || node.as<Read>() != nullptr ||
+    return node.must_run() ||
            std::ranges::any_of(node.outputs, [&](Value output) { return is_needed(output); });
   }
 

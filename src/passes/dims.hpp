@@ -21,6 +21,14 @@ void for_each_dim(const ir::Node& node, const Visit& visit) {
   if (const auto* op = node.as<ir::Pool>()) visit_windows(op->windows);
   if (const auto* op = node.as<ir::If>()) visit(op->choice);
   if (const auto* op = node.as<ir::Loop>()) visit_all(std::array{op->trips, op->continues});
+  if (const auto* op = node.as<ir::Prefetch>()) visit(op->bytes);
+  if (const auto* op = node.as<ir::Ask>()) {
+    for (const auto& [type, shape] : op->forms) visit_all(shape);
+  }
+  if (const auto* op = node.as<ir::Custom>()) {
+    visit(op->workspace_bytes);
+    for (const ir::Custom::Result& result : op->results) visit_all(result.shape);
+  }
   if (const auto* op = node.as<ir::Require>()) {
     visit(op->condition);
     for (const ir::Detail& detail : op->details) visit_all(detail.sizes);

@@ -33,7 +33,8 @@ class Hoister {
       }
       mark(node->outputs, true);
       if (const auto* read = node->as<Read>()) note_symbols(read->symbols);
-      for (const Value output : node->graphs.empty() ? Values() : node->outputs) note_symbols(output.shape());
+      if (const auto* ask = node->as<Ask>()) note_symbols(std::span(&ask->result, 1));
+      for (const Value output : node->has_effects() ? node->outputs : Values()) note_symbols(output.shape());
       return false;
     });
     mark(body_.inputs, false);

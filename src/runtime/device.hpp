@@ -13,6 +13,8 @@
 
 namespace supple::runtime {
 
+class Executor;
+
 /// The fixed entries of the table of bases. Each later one is a slot: an input, an output, carried state, or
 /// a value that outlives its region. The weights' base is null, so their offsets are addresses.
 enum Base : std::int32_t { no_base, weights_base, workspace_base, first_slot };
@@ -37,6 +39,13 @@ class Stream {
 
   void set_bases(std::byte* const* bases) { bases_ = bases; }
 
+  /// For the kernels that act on the run itself.
+  Executor& executor() const { return *executor_; }
+  void set_executor(Executor& executor) { executor_ = &executor; }
+
+  /// What a plug-in launches its own work on.
+  virtual void* native_handle() { return nullptr; }
+
   /// Bracket each run. `end` waits for the queued work, and throws what went wrong in it.
   virtual void begin() = 0;
   virtual void end() = 0;
@@ -55,11 +64,14 @@ class Stream {
 
  private:
   std::byte* const* bases_ = nullptr;
+  Executor* executor_ = nullptr;
 };
 
 /// All that lowering and the executor know of a processor. Thread-safe.
 class Device {
  public:
+  using Stream = runtime::Stream;
+
   virtual ~Device() = default;
 
   virtual std::string name() const = 0;
@@ -71,6 +83,8 @@ class Device {
 
   /// Aligned device memory, freed in stream order. Throws `RunError` if there is too little.
   virtual Memory allocate(int64_t bytes) = 0;
+
+  virtual const Allocator& host_allocator() const = 0;
 
   /// A constant's bytes as they are, where kernels can read them.
   virtual ConstMemory upload(Weight& weight) = 0;

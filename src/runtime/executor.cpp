@@ -15,7 +15,9 @@ constexpr int64_t runs_between_trims = 256;
 }  // namespace
 
 Executor::Executor(Device& device, PlanningTotals& totals, int stream_id)
-    : device_(device), totals_(totals), stream_id_(stream_id), stream_(device.make_stream()) {}
+    : device_(device), totals_(totals), stream_id_(stream_id), stream_(device.make_stream()) {
+  stream_->set_executor(*this);
+}
 
 const Program& Executor::run(Function& function, CallSite& site, std::span<Slot* const> inputs,
                              std::span<Slot* const> outputs, const Supervision& supervision) {
@@ -42,7 +44,7 @@ const Program& Executor::run(Function& function, CallSite& site, std::span<Slot*
 
 void Executor::poll() {
   budget_ = work_between_polls;
-  const auto& [timeout, cancelled, callback, observers] = *supervision_;
+  const auto& [timeout, cancelled, callback, observers, on_failure] = *supervision_;
   require<RunError>(cancelled == nullptr || !cancelled->load(std::memory_order_relaxed),
                     "the run was cancelled");
   const Clock::time_point now = Clock::now();
@@ -71,9 +73,10 @@ void Executor::execute(const RunRegion& step, Frame& frame) {
     for (std::size_t axis = 0; axis < sizes.size(); ++axis) slot.shape[axis] = plan.registers[sizes[axis]];
   }
   stream_->set_bases(frame.bases.data());
+  frame_ = &frame;
 
-  if (supervision_->observers.empty()) return launch(plan);
-  launch_observed({*frame.program, region, plan, frame.bases, stream_id_, known == nullptr});
+  if (supervision_->observers.empty()) return launch(region, plan);
+  launch_observed({frame, region, plan, *stream_, known == nullptr});
 }
 
 Plan& Executor::make_plan(const Region& region, Frame& frame) {
@@ -85,14 +88,14 @@ Plan& Executor::make_plan(const Region& region, Frame& frame) {
   return plan;
 }
 
-void Executor::launch(Plan& plan) {
-  if (stream_->replay(plan.kernels, plan.recording)) return spend(plan.work);
+void Executor::launch(const Region& region, Plan& plan) {
+  if (region.replayable && stream_->replay(plan.kernels, plan.recording)) return spend(plan.work);
   const bool is_long = plan.work > work_between_polls;
   for (const BoundKernel& kernel : plan.kernels) {
     try {
       kernel.launch(kernel.args, *stream_);
-    } catch (const Error&) {
-      rethrow_within(plan.launches[&kernel - plan.kernels.data()]->origins);
+    } catch (const Error& error) {
+      fail_in({*frame_, region, plan, *stream_, false}, &kernel - plan.kernels.data(), error);
     }
     if (is_long) poll();
   }
@@ -104,19 +107,25 @@ void Executor::launch_observed(const RegionRun& run) {
   for (std::size_t i = 0; i < run.plan.kernels.size(); ++i) {
     const Clock::time_point start = Clock::now();
     const auto report = [&](const char* failure) {
-      const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
-      for (const auto& observer : supervision_->observers) observer->kernel_ends(run, i, seconds, failure);
+      const KernelRun kernel{run, i, start, Clock::now(), failure};
+      for (const auto& observer : supervision_->observers) observer->kernel_ends(kernel);
     };
     try {
       run.plan.kernels[i].launch(run.plan.kernels[i].args, *stream_);
       stream_->synchronize();
     } catch (const Error& error) {
       report(error.what());
-      rethrow_within(run.plan.launches[i]->origins);
+      fail_in(run, i, error);
     }
     report(nullptr);
     poll();
   }
+}
+
+void Executor::fail_in(const RegionRun& run, std::size_t index, const Error& error) {
+  if (Observer* observer = supervision_->on_failure)
+    observer->kernel_ends({run, index, {}, {}, error.what()});
+  rethrow_within(run.plan.launches[index]->origins);
 }
 
 }  // namespace supple::runtime

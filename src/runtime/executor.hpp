@@ -5,6 +5,8 @@
 #include <functional>
 #include <optional>
 
+#include <supple/error.hpp>
+
 #include "runtime/frame.hpp"
 #include "runtime/observer.hpp"
 
@@ -16,6 +18,7 @@ struct Supervision {
   const std::atomic<bool>* cancelled = nullptr;
   const std::function<void()>* poll = nullptr;  ///< Called every few milliseconds; may throw.
   std::span<const std::shared_ptr<Observer>> observers;
+  Observer* on_failure = nullptr;  ///< Told only of a kernel that fails, so it does not slow a run.
 };
 
 /// Counts planning over all the executors of a model.
@@ -30,7 +33,17 @@ class Executor {
  public:
   Executor(Device& device, PlanningTotals& totals, int stream_id);
 
+  Device& device() const { return device_; }
   Stream& stream() const { return *stream_; }
+  int id() const { return stream_id_; }
+
+  // For kernels, while they run.
+
+  Frame& frame() const { return *frame_; }
+  /// How many runs started before this one.
+  int64_t step() const { return runs_ - 1; }
+  /// Throws if the run should stop.
+  void poll();
 
   /// Leaves each output, with its type and shape, in the memory that its slot has if that is enough.
   /// An input keeps its value, though carried state may move. Returns the variant that ran.
@@ -59,14 +72,15 @@ class Executor {
   void push(const Slot& element, Slot& stack, const Repeat& loop);
 
   Plan& make_plan(const Region& region, Frame& frame);
-  void launch(Plan& plan);
+  void launch(const Region& region, Plan& plan);
   void launch_observed(const RegionRun& run);
+  /// In a handler: tells of a kernel's failure, and throws it on with the kernel's nodes named.
+  [[noreturn]] void fail_in(const RegionRun& run, std::size_t index, const Error& error);
 
   /// Looks for a reason to stop, once enough work has been done since the last look.
   void spend(int64_t work) {
     if ((budget_ -= work) < 0) poll();
   }
-  void poll();
 
   Device& device_;
   PlanningTotals& totals_;
@@ -78,6 +92,7 @@ class Executor {
   int64_t runs_ = 0;
 
   const Supervision* supervision_ = nullptr;
+  Frame* frame_ = nullptr;
   int64_t budget_ = 0;
   Clock::time_point start_;
   std::optional<Clock::time_point> last_poll_;

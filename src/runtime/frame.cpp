@@ -8,7 +8,8 @@ Frame::Frame(std::shared_ptr<const Program> variant)
       slots(program->bases.size()),
       bases(program->bases.size()),
       plans(program->regions.size()),
-      calls(program->call_count) {}
+      calls(program->call_count),
+      events(program->event_count) {}
 
 void CallSite::refresh(const Function& function) {
   auto [variants, latest] = function.variants();

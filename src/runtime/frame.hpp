@@ -6,6 +6,7 @@
 
 namespace supple::runtime {
 
+class BlockingCall;
 struct Frame;
 
 /// One place that calls a function, in one context: a frame for each of its variants.
@@ -39,7 +40,8 @@ struct Frame {
   std::vector<std::byte*> bases;
   std::vector<PlanCache> plans;
   std::vector<CallSite> calls;
-  std::vector<Slot*> arguments;  ///< Of the nested call under way.
+  std::vector<std::shared_ptr<BlockingCall>> events;  ///< Started, and not yet waited for.
+  std::vector<Slot*> arguments;                       ///< Of the nested call under way.
 };
 
 }  // namespace supple::runtime

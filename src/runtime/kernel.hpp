@@ -44,7 +44,7 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
   virtual BoundKernel bind(const void* parameters, Binder& binder) const = 0;
-  virtual std::string describe(const void* args) const = 0;
+  virtual std::string describe(const void* args, Stream& stream) const = 0;
 };
 
 /// A device's kernels, by the name of their parameters in math/kernels.hpp.
@@ -56,7 +56,7 @@ class KernelRegistry {
   ///     K(const Parameters&, SomeDevice&);             // Optional: prepares once per model.
   ///     Args bind(const Parameters&, Binder&) const;   // Once per shape. May be static.
   ///     static void launch(const Args&, SomeStream&);  // Once per run; neither allocates nor waits.
-  ///     static std::string describe(const Args&);      // For the trace.
+  ///     static std::string describe(const Args&);      // For the trace. May take the stream too.
   ///
   /// The constructor sees `math::unknown` for each size that is not fixed, and no valid address; its
   /// parameters die with the call, except for tapes. `Args` is trivially destructible, and may point into the
@@ -89,8 +89,13 @@ class KernelRegistry {
       return {launch, new (binder.table<Args>(1)) Args(kernel_.bind(typed, binder))};
     }
 
-    std::string describe(const void* args) const override {
-      return K::describe(*static_cast<const Args*>(args));
+    std::string describe(const void* args, Stream& stream) const override {
+      const Args& typed = *static_cast<const Args*>(args);
+      if constexpr (requires(SomeStream & own) { K::describe(typed, own); }) {
+        return K::describe(typed, static_cast<SomeStream&>(stream));
+      } else {
+        return K::describe(typed);
+      }
     }
 
    private:

@@ -1,17 +1,39 @@
 #pragma once
 
-#include "runtime/plan.hpp"
+#include <chrono>
+
+#include "runtime/frame.hpp"
 
 namespace supple::runtime {
 
-/// A region about to run, with its bases in place.
+/// A region that is running, with its bases in place.
 struct RegionRun {
-  const Program& program;
+  RegionRun(const Frame& frame, const Region& region, const Plan& plan, Stream& stream, bool plan_is_new);
+
+  int stream_id() const;
+
+  const Frame& frame;
   const Region& region;
   const Plan& plan;
-  std::span<std::byte* const> bases;
-  int stream = 0;
-  bool plan_is_new = false;
+  Stream& stream;
+  bool plan_is_new;
+  std::vector<int64_t> details;  ///< The registers of the region's.
+};
+
+/// One of its kernels, which has just ended.
+struct KernelRun {
+  using Time = std::chrono::steady_clock::time_point;
+
+  const Launch& launch() const { return *run.plan.launches[index]; }
+  std::string describe() const { return launch().kernel->describe(run.plan.kernels[index].args, run.stream); }
+  /// A dense copy on the host.
+  Tensor read(const Use& use) const;
+
+  const RegionRun& run;
+  std::size_t index = 0;  ///< Among the plan's kernels.
+  Time start;
+  Time end;
+  const char* failure = nullptr;
 };
 
 /// A subscriber to runs. While there is one, kernels are launched one by one and waited for.
@@ -19,9 +41,8 @@ struct RegionRun {
 class Observer {
  public:
   virtual ~Observer() = default;
-  virtual void region_starts(const RegionRun& run) = 0;
-  /// `index` counts the plan's kernels. `failure` is null if the kernel succeeded.
-  virtual void kernel_ends(const RegionRun& run, std::size_t index, double seconds, const char* failure) = 0;
+  virtual void region_starts(const RegionRun& /*run*/) {}
+  virtual void kernel_ends(const KernelRun& kernel) = 0;
 };
 
 }  // namespace supple::runtime

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/custom_node.hpp"
 #include "runtime/device.hpp"
 #include "runtime/size_program.hpp"
 
@@ -24,15 +25,24 @@ struct Use {
   Register offset = 0;  ///< Of its buffer, in bytes.
   Register bytes = 0;   ///< Of its buffer.
   bool written = false;
+
+  // How it lies in that buffer, in elements. These are registers of the region's `details`.
+  DataType type{};
+  Register start = 0;
+  std::vector<Register> sizes;
+  std::vector<Register> strides;
 };
 
 struct Launch {
   const char* name = nullptr;
-  std::string origins;  ///< The model's nodes that it works for.
+  std::vector<std::string_view> nodes;  ///< The labels of the model's nodes that it works for.
+  std::string origins;                  ///< The first few of them, for messages.
   std::unique_ptr<Kernel> kernel;
   int parameters = 0;     ///< Where they start among the region's words.
   Register elements = 0;  ///< Of its output. With none, it is left out of the plan.
   std::vector<Use> uses;
+  bool is_sparse = false;    ///< Whether it reads no more of an input than it writes.
+  Register effort = 0;       ///< Operations for each element; a register of the region's `details`.
   int64_t packed_bytes = 0;  ///< Of the constants that the kernel keeps in a form of its own.
 };
 
@@ -63,7 +73,9 @@ struct Region {
   };
 
   int id = 0;
-  SizeProgram sizes;  ///< The symbols that it loads are the key of a plan.
+  SizeProgram sizes;    ///< The symbols that it loads are the key of a plan.
+  SizeProgram details;  ///< What only observers want to know.
+  bool replayable = true;
   std::vector<Check> checks;
   std::vector<Claim> claims;
   std::vector<Label> labels;
@@ -167,6 +179,8 @@ struct Program {
   std::vector<std::string> symbol_names;
   std::vector<BaseKind> bases;
   int call_count = 0;
+  int event_count = 0;  ///< Of blocking operators.
+  std::vector<std::shared_ptr<const CustomNode>> custom_nodes;
   std::vector<ConstMemory> constants;
   std::vector<std::shared_ptr<Weight>> weights;  ///< Keeps their packed forms for later variants.
 };

@@ -7,7 +7,8 @@ import supple
 
 
 def parse(text, opset=17):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1]>\n{text}')
+    imports = f'"" : {opset}, "local" : 1, "ai.supple" : 1'
+    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]>\n{text}")
 
 
 def load(text, opset=17, **options):

@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 
 import supple
+from tests.python.built import BUILD
 from tools import models
 
-BUILD = Path(supple.__file__).parents[2]
 EXAMPLE = Path(__file__).parents[2] / "examples" / "cpp"
 
 

@@ -1,15 +1,12 @@
 import json
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
-import supple
+from tests.python.built import command
 from tests.python.graphs import parse
 
-COMMAND = Path(supple.__file__).parents[2] / "cli" / "supple"
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
@@ -22,13 +19,6 @@ def folder(tmp_path, monkeypatch):
     np.save(tmp_path / "x.npy", X)
     monkeypatch.chdir(tmp_path)
     return tmp_path
-
-
-def command(line, succeeds=True):
-    result = subprocess.run([COMMAND, *line.split()], capture_output=True, text=True)
-    assert (result.returncode == 0) == succeeds and result.returncode >= 0, result.stderr
-    assert "\x1b" not in result.stdout + result.stderr
-    return result.stdout if succeeds else result.stderr
 
 
 def test_inspect_shows_the_signature_and_each_stage(folder):

@@ -1,0 +1,34 @@
+#include "values.hpp"
+
+#include <nanobind/stl/string_view.h>
+
+#include <supple/error.hpp>
+
+namespace supple::python {
+
+std::string name_of(nb::handle key) {
+  std::string_view name;
+  if (!nb::try_cast(key, name))
+    throw InputError(std::string("a name must be a str, not ") + nb::repr(key).c_str());
+  return std::string(name);
+}
+
+nb::dict as_dict(nb::handle mapping) {
+  if (nb::isinstance<nb::dict>(mapping)) return nb::borrow<nb::dict>(mapping);
+  return nb::borrow<nb::dict>(helper("supple._inputs", "as_dict")(mapping));
+}
+
+Feeds::Feeds(const Model& model, nb::handle mapping) {
+  const nb::dict feeds = as_dict(mapping);
+  tensors.reserve(feeds.size());
+  arrays_.reserve(feeds.size());
+  for (const auto [key, value] : feeds) {
+    std::string name = name_of(key);
+    nb::object& array = arrays_.emplace_back(nb::borrow(value));
+    if (!is_array(array)) array = helper("supple._inputs", "as_array")(model, key, value);
+    Tensor tensor = view_array(array, name);
+    tensors.push_back({std::move(name), std::move(tensor)});
+  }
+}
+
+}  // namespace supple::python

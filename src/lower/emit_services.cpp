@@ -1,0 +1,92 @@
+// Launches that have effects: prefetching, and calls to the application.
+
+#include "lower/emitter.hpp"
+
+namespace supple::lower {
+
+using ir::Value;
+
+void Emitter::prefetch(const ir::Prefetch& op, Value x) {
+  const Layout whole = layout(x);
+  // A tensor that is only transposed has the same bytes.
+  const Layout source = is_dense(whole, memory_order(whole)) ? whole : clone(whole, row_major(whole.rank()));
+  auto [launch, kernel] = start<math::Prefetch>(op.bytes);
+  launch.read(
+      kernel.source,
+      {source.buffer, DataType::uint8, {op.bytes}, {1}, source.offset * size_of(x.type()) + op.offset});
+  launch.set(kernel.bytes, op.bytes);
+}
+
+std::vector<Emitter::DraftPort> Emitter::input_ports(const ir::Node& node, const SlotOf& slot_of) {
+  std::vector<DraftPort> ports;
+  for (const Value input : node.inputs) {
+    if (!input) {
+      ports.emplace_back();
+    } else if (input.opaque()) {
+      ports.push_back({.form = {std::nullopt, Sizing::opaque}, .slot = slot_of(input)});
+    } else {
+      ports.push_back({{input.type(), Sizing::exact, input.shape()}, dense(input)});
+    }
+  }
+  return ports;
+}
+
+void Emitter::set_ports(DraftLaunch& launch, math::Array<runtime::Port>& field,
+                        const std::vector<DraftPort>& ports, bool written) {
+  for (std::size_t i = 0; runtime::Port & port : launch.resize(field, ports.size())) {
+    const auto& [form, place, slot] = ports[i++];
+    port.address.base = slot;
+    port.type = form.type;
+    port.sizing = form.sizing;
+    launch.set(port.shape, form.shape);
+    if (place) written ? launch.write(port.address, *place) : launch.read(port.address, *place);
+  }
+}
+
+template <class Kind>
+void Emitter::call_out(const std::shared_ptr<const CustomNode>& node, const std::vector<DraftPort>& inputs,
+                       const std::vector<DraftPort>& outputs, Dim workspace_bytes, int index) {
+  auto [launch, kernel] = start<Kind>(Dim(1));
+  kernel.node = draft_.program.custom_nodes.emplace_back(node).get();
+  kernel.index = index;
+  launch.set(kernel.workspace_bytes, workspace_bytes);
+  set_ports(launch, kernel.inputs, inputs, false);
+  set_ports(launch, kernel.outputs, outputs, true);
+  launch.replayable = node->op.replayable && !node->op.blocking;
+}
+
+void Emitter::custom(const ir::Node& node, const SlotOf& slot_of) {
+  const ir::Custom& op = *node.as<ir::Custom>();
+  const std::vector<DraftPort> inputs = input_ports(node, slot_of);
+  std::vector<DraftPort> outputs;
+  for (const ir::Custom::Result& form : op.results) outputs.push_back({form});
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    const Value output = node.outputs[i];
+    if (outputs[i].form.sizing != Sizing::exact) {
+      outputs[i].slot = slot_of(output);
+    } else {
+      define(output,
+             outputs[i].place.emplace(allocate(output.type(), output.shape(), row_major(output.rank()))));
+    }
+  }
+  switch (op.phase) {
+    case ir::Custom::Phase::whole:
+      return call_out<runtime::RunCustom>(op.node, inputs, outputs, op.workspace_bytes, 0);
+    case ir::Custom::Phase::start:
+      events_[&node] = draft_.program.event_count++;
+      return call_out<runtime::StartCustom>(op.node, inputs, outputs, op.workspace_bytes, events_[&node]);
+    case ir::Custom::Phase::wait:
+      return call_out<runtime::WaitCustom>(op.node, {}, outputs, 0, events_.at(op.start));
+  }
+}
+
+void Emitter::ask(const ir::Node& node) {
+  const ir::Ask& op = *node.as<ir::Ask>();
+  std::vector<DraftPort> inputs = input_ports(node, nullptr);
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    inputs[i].form = {op.forms[i].first, Sizing::exact, op.forms[i].second};
+  call_out<runtime::AskCondition>(op.node, inputs, {}, 0, *op.result.symbol());
+  close_region();
+}
+
+}  // namespace supple::lower

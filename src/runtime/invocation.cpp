@@ -1,0 +1,164 @@
+#include "runtime/invocation.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "runtime/executor.hpp"
+
+namespace supple::runtime {
+namespace {
+
+/// No exception may cross the C ABI.
+template <class Work>
+const supple_tensor* for_c(supple_call* call, const Work& work) noexcept {
+  try {
+    return work();
+  } catch (const std::exception& error) {
+    Invocation::of(*call).note_failure(error.what());
+    return nullptr;
+  }
+}
+
+constexpr supple_call_api c_api{
+    .input =
+        [](supple_call* call, std::int32_t index) {
+          return for_c(call,
+                       [&] { return check_index("input", index, call->input_count), &call->inputs[index]; });
+        },
+    .output =
+        [](supple_call* call, std::int32_t index) {
+          return for_c(
+              call, [&] { return check_index("output", index, call->output_count), &call->outputs[index]; });
+        },
+    .set_output =
+        [](supple_call* call, std::int32_t index, std::int32_t type, std::int32_t rank,
+           const int64_t* shape) {
+          return for_c(call, [&] {
+            require<RunError>(rank >= 0, "output {} cannot have the rank {}", index, rank);
+            return &Invocation::of(*call).set_output(index, data_type_from_c(type), std::span(shape, rank));
+          });
+        },
+    .fail =
+        [](supple_call* call, const char* message) {
+          Invocation::of(*call).note_failure(message != nullptr ? message : "it failed");
+          return 1;
+        },
+    .signal = [](supple_call* call, int status) { Invocation::of(*call).signal(status == 0); }};
+
+Tensor from_c(const supple_tensor& tensor, std::shared_ptr<const void> owner = nullptr) {
+  if (tensor.type == SUPPLE_NO_TYPE) return {};
+  return {static_cast<DataType>(tensor.type),
+          {tensor.shape, tensor.shape + tensor.rank},
+          tensor.data,
+          std::move(owner)};
+}
+
+}  // namespace
+
+void check_index(const char* role, int index, int count) {
+  require<RunError>(0 <= index && index < count, "there is no {} {}: the node has {}", role, index, count);
+}
+
+supple_call Invocation::make_block(const CustomNode& node, std::span<const supple_tensor> inputs,
+                                   std::span<const supple_tensor> outputs, int64_t workspace_bytes) {
+  return {.api = &c_api,
+          .node = &node.c_node(),
+          .inputs = inputs.data(),
+          .outputs = outputs.data(),
+          .input_count = static_cast<std::int32_t>(inputs.size()),
+          .output_count = static_cast<std::int32_t>(outputs.size()),
+          .workspace_bytes = workspace_bytes};
+}
+
+void Invocation::attach(supple_call& block, Executor& executor) {
+  block_ = &block;
+  block.internal = this;
+  block.stream = executor.stream().native_handle();
+  block.context_id = executor.id();
+  block.step = executor.step();
+  if (!node_.op.inline_inputs.empty()) pack_inline_inputs(executor.stream());
+}
+
+void Invocation::pack_inline_inputs(Stream& stream) {
+  std::ranges::fill(block_->inline_area, 0);
+  block_->inline_bytes = 0;
+  for (const int index : node_.op.inline_inputs) {
+    auto& tensor = const_cast<supple_tensor&>(block_->inputs[index]);
+    if (tensor.bytes == 0 || tensor.bytes > SUPPLE_INLINE_BYTES - block_->inline_bytes) continue;
+    void* place = block_->inline_area + block_->inline_bytes;
+    stream.read(place, static_cast<const std::byte*>(tensor.data), tensor.bytes);
+    tensor.data = place;
+    block_->inline_bytes += (tensor.bytes + SUPPLE_INLINE_ALIGNMENT - 1) & -SUPPLE_INLINE_ALIGNMENT;
+  }
+}
+
+const supple_tensor& Invocation::set_output(int index, DataType type, std::span<const int64_t> shape) {
+  check_index("output", index, block_->output_count);
+  const auto [declared, sizing, sizes] = allowance(index);
+  if (declared && type != *declared)
+    fail<RunError>("output {} is {}, but must be {}", index, type, *declared);
+  const int64_t count = element_count(shape, type);
+  if (count < 0 || std::ssize(shape) > max_rank)
+    fail<RunError>("output {} cannot have the shape {}", index, to_string(shape));
+  if (sizing == Sizing::unbounded && shape.size() != sizes.size()) {
+    fail<RunError>("output {} has the shape {}, but must have {} dimensions", index, to_string(shape),
+                   sizes.size());
+  }
+  if (sizing == Sizing::exact
+          ? !std::ranges::equal(shape, sizes)
+          : sizing == Sizing::bounded && !std::ranges::equal(shape, sizes, std::less_equal())) {
+    fail<RunError>("output {} has the shape {}, but must have {}{}", index, to_string(shape),
+                   sizing == Sizing::bounded ? "at most " : "", to_string(sizes));
+  }
+  auto& output = const_cast<supple_tensor&>(block_->outputs[index]);
+  if (sizing != Sizing::exact) output = place(index, type, shape, count * size_of(type));
+  return output;
+}
+
+void Invocation::note_failure(std::string message) {
+  if (!failure_) failure_ = std::move(message);
+}
+
+void Invocation::throw_failure(std::string message) {
+  note_failure(std::move(message));
+  throw RunError(*failure_);
+}
+
+void Invocation::signal(bool /*succeeded*/) { note_failure("it signalled, but is not declared as blocking"); }
+
+void Invocation::check_finished() const {
+  if (failure_) throw RunError(*failure_);
+  for (int i = 0; i < block_->output_count; ++i) {
+    require<RunError>(block_->outputs[i].type != SUPPLE_NO_TYPE, "it did not set its unbounded output {}", i);
+  }
+}
+
+}  // namespace supple::runtime
+
+namespace supple {
+
+using runtime::Invocation;
+
+const NodeInfo& Call::node() const { return Invocation::of(*block_).node().node; }
+
+Tensor Call::input(int index) const {
+  runtime::check_index("input", index, input_count());
+  const std::shared_ptr<const void> owner = Invocation::of(*block_).owner_of_input(index);
+  return runtime::from_c(block_->inputs[index], owner);
+}
+
+Tensor Call::output(int index) const {
+  runtime::check_index("output", index, output_count());
+  return runtime::from_c(block_->outputs[index]);
+}
+
+Tensor Call::set_output(int index, DataType type, const Tensor::Shape& shape) const {
+  return runtime::from_c(Invocation::of(*block_).set_output(index, type, shape));
+}
+
+void Call::signal(const std::optional<std::string>& failure) const {
+  if (failure) Invocation::of(*block_).note_failure(*failure);
+  Invocation::of(*block_).signal(!failure);
+}
+
+}  // namespace supple

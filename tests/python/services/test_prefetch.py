@@ -1,0 +1,69 @@
+import mmap
+import re
+
+import numpy as np
+import pytest
+from onnx import helper
+
+import supple
+from tests.python.graphs import parse
+
+MIB = 1 << 20
+
+
+def prefetching(declared="uint8[n]", **attributes):
+    model = parse(f"g ({declared} x) => (int64 size) {{ size = Size(x) }}")
+    model.graph.node.insert(
+        0, helper.make_node("Prefetch", ["x"], [], "ahead", domain="ai.supple", **attributes)
+    )
+    return supple.load(model.SerializeToString())
+
+
+def untouched(size):
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ), np.uint8)
+
+
+def requests(model, x):
+    """The length, the offset and the bytes issued of each prefetch."""
+    with model.trace() as trace:
+        assert model.run({"x": x})["size"] == x.size
+    found = re.findall(
+        r"^prefetch length=(\d+) source=(0x\w+) issued=(\d+) .*stream=\d", "\n".join(trace.lines), re.M
+    )
+    return [(int(length), int(source, 16) - x.ctypes.data, int(issued)) for length, source, issued in found]
+
+
+@pytest.mark.parametrize(
+    ("size", "attributes", "length"),
+    [
+        (100, {}, 100),
+        (100, {"offset": 99}, 1),
+        (100, {"offset": 10, "max_size": 30}, 30),
+        (100, {"offset": 10, "max_size": 0}, 90),
+        (121 * MIB, {}, 120 * MIB),
+        ((4 << 30) + 50, {"offset": 10}, 120 * MIB),
+        (5 << 30, {"offset": 10, "max_size": 1 << 40}, (5 << 30) - 10),
+        (5 << 30, {"offset": (4 << 30) + 1, "max_size": 1 << 40}, (1 << 30) - 1),
+    ],
+)
+def test_covers_what_is_left_up_to_the_most(size, attributes, length):
+    ((seen, offset, issued),) = requests(prefetching(**attributes), untouched(size))
+    assert (seen, offset) == (length, attributes.get("offset", 0))
+    assert issued == length if length <= 100 else 0 < issued <= 64 * MIB
+
+
+def test_takes_its_size_from_each_runs_shape_and_type():
+    model = prefetching("double[n,3]", offset=8)
+    assert [requests(model, np.zeros((n, 3)))[0][0] for n in (1, 5, 1)] == [16, 112, 16]
+
+
+@pytest.mark.parametrize("declared", ["uint8[n]", "uint8[100]"])
+@pytest.mark.parametrize("offset", [100, -1, 2**62])
+def test_an_offset_outside_the_tensor_fails_the_run(declared, offset):
+    model = prefetching(declared, offset=offset)
+    with pytest.raises(supple.RunError, match=rf'Prefetch "ahead": offset {offset} is outside \[0, 100\)'):
+        model.run({"x": untouched(100)})
+
+
+def test_an_empty_tensor_is_left_alone():
+    assert requests(prefetching(offset=5), np.zeros(0, np.uint8)) == []
