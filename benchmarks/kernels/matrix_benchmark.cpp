@@ -166,47 +166,45 @@ void attention(benchmark::State& state) {
   bench.run(state, 2 * batch * queries * keys * width, 0);
 }
 
-auto over(std::vector<std::string> names, std::vector<Sizes> cases) {
-  return [=](benchmark::internal::Benchmark* family) {
-    family->ArgNames(names)->UseRealTime()->Unit(benchmark::kMicrosecond);
-    for (const Sizes& sizes : cases) family->Args(sizes);
-  };
+using Family = benchmark::internal::Benchmark;
+
+void add_cases(Family* family, const std::vector<Sizes>& cases) {
+  family->UseRealTime()->Unit(benchmark::kMicrosecond);
+  for (const Sizes& sizes : cases) family->Args(sizes);
 }
 
-[[maybe_unused]] const bool registered = [] {
-  over({"rows", "columns", "depth", "mb"}, {{1024, 2304, 768, 64},
-                                            {1024, 768, 768, 64},
-                                            {1024, 768, 3072, 64},
-                                            {128, 3072, 768, 128},
-                                            {128, 768, 3072, 128},
-                                            {1500, 1536, 384, 42},
-                                            {64, 1536, 384, 42},
-                                            {32, 384, 1536, 42},
-                                            {20, 1152, 384, 42},
-                                            {20, 384, 384, 42},
-                                            {13, 1536, 384, 42},
-                                            {8, 1536, 384, 42},
-                                            {1, 3072, 768, 256},
-                                            {1, 768, 768, 256},
-                                            {1, 50257, 768, 0},
-                                            {2048, 64, 257, 0},
-                                            {1, 512, 128, 0},
-                                            {1, 16, 16, 0}})(benchmark::RegisterBenchmark("matmul", matmul));
-  over({"h", "w", "in", "out", "size", "stride", "groups", "mb"},
-       {{224, 224, 3, 64, 7, 2, 1, 0},    {56, 56, 64, 64, 3, 1, 1, 0},    {56, 56, 64, 256, 1, 1, 1, 0},
-        {56, 56, 256, 64, 1, 1, 1, 0},    {56, 56, 128, 128, 3, 2, 1, 0},  {28, 28, 128, 128, 3, 1, 1, 24},
-        {28, 28, 128, 512, 1, 1, 1, 0},   {14, 14, 256, 256, 3, 1, 1, 48}, {14, 14, 256, 1024, 1, 1, 1, 96},
-        {14, 14, 1024, 256, 1, 1, 1, 96}, {7, 7, 512, 512, 3, 1, 1, 96},   {7, 7, 512, 2048, 1, 1, 1, 96},
-        {7, 7, 2048, 512, 1, 1, 1, 96},   {112, 112, 32, 32, 3, 1, 32, 0}, {14, 14, 576, 576, 3, 1, 576, 0},
-        {56, 56, 128, 128, 3, 1, 32, 0},  {1, 512, 256, 512, 5, 1, 1, 0},  {1, 640, 1, 258, 256, 128, 1, 0},
-        {1, 4, 129, 128, 3, 1, 1, 0},     {1, 2, 64, 64, 3, 2, 1, 0},      {1, 1, 128, 1, 1, 1, 1, 0}})(
-      benchmark::RegisterBenchmark("conv", conv));
-  over({"side", "channels"}, {{112, 64}})(benchmark::RegisterBenchmark("max_pool", max_pool));
-  over({"batch", "queries", "keys", "depth"},
-       {{8, 128, 128, 64}, {32, 47, 47, 32}, {1, 13, 13, 32}, {1, 37, 37, 32}, {1, 1, 200, 64}})(
-      benchmark::RegisterBenchmark("attention", attention));
-  return true;
-}();
+// "mb" is the size of all the copies of the weights.
+
+BENCHMARK(matmul)->ArgNames({"rows", "columns", "depth", "mb"})->Apply([](Family* family) {
+  add_cases(family,
+            {{1024, 2304, 768, 64}, {1024, 768, 3072, 64}, {1024, 2048, 2048, 64}, {128, 3072, 768, 128}});
+  add_cases(family, {{64, 1536, 384, 42}, {32, 384, 1536, 42}, {20, 384, 384, 42}, {8, 1536, 384, 42}});
+  add_cases(family, {{1, 3072, 768, 256}, {1, 768, 768, 256}, {1, 50257, 768, 0}});
+  add_cases(family, {{2048, 64, 257, 0}, {2000, 2000, 3, 0}, {1, 512, 128, 0}, {1, 16, 16, 0}});
+});
+
+BENCHMARK(conv)
+    ->ArgNames({"h", "w", "in", "out", "size", "stride", "groups", "mb"})
+    ->Apply([](Family* family) {
+      add_cases(family, {{224, 224, 3, 64, 7, 2, 1, 0}, {56, 56, 128, 128, 3, 2, 1, 0}});
+      add_cases(family, {{56, 56, 64, 256, 1, 1, 1, 0}, {56, 56, 256, 64, 1, 1, 1, 0}});
+      add_cases(family, {{14, 14, 256, 1024, 1, 1, 1, 96}, {7, 7, 2048, 512, 1, 1, 1, 96}});
+      add_cases(family, {{56, 56, 64, 64, 3, 1, 1, 0}, {28, 28, 128, 128, 3, 1, 1, 24}});
+      add_cases(family, {{14, 14, 256, 256, 3, 1, 1, 48}, {7, 7, 512, 512, 3, 1, 1, 96}});
+      add_cases(family, {{112, 112, 32, 32, 3, 1, 32, 0}, {14, 14, 384, 384, 7, 1, 384, 0}});
+      add_cases(family, {{56, 56, 128, 128, 3, 1, 32, 0}, {14, 14, 512, 512, 3, 1, 32, 0}});
+      add_cases(family, {{1, 512, 256, 512, 5, 1, 1, 0}, {1, 640, 1, 258, 256, 128, 1, 0}});
+      add_cases(family,
+                {{1, 4, 129, 128, 3, 1, 1, 0}, {1, 2, 64, 64, 3, 2, 1, 0}, {1, 1, 128, 1, 1, 1, 1, 0}});
+    });
+
+BENCHMARK(max_pool)->ArgNames({"side", "channels"})->Apply([](Family* family) {
+  add_cases(family, {{112, 64}});
+});
+
+BENCHMARK(attention)->ArgNames({"batch", "queries", "keys", "depth"})->Apply([](Family* family) {
+  add_cases(family, {{8, 128, 128, 64}, {32, 47, 47, 32}, {1, 13, 13, 32}, {1, 37, 37, 32}, {1, 1, 200, 64}});
+});
 
 }  // namespace
 }  // namespace supple

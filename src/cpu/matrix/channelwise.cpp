@@ -1,6 +1,5 @@
 #include "cpu/matrix/channelwise.hpp"
 
-#include <bit>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
@@ -13,156 +12,175 @@ HWY_BEFORE_NAMESPACE();
 namespace supple::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Calls `tile.run<rows>(first)` to cover `count` outputs.
-template <int rows, class Tile>
-HWY_INLINE void in_tiles(int64_t count, const Tile& tile) {
-  int64_t first = 0;
-  for (; first + rows <= count; first += rows) tile.template run<rows>(first);
-  for (; first < count; ++first) tile.template run<1>(first);
-}
+/// Works out a block for some channels. `Work` says how to `start`, `add` a tap to, and `finish` a tile.
+template <int vectors, class Work>
+class Walk {
+ public:
+  static HWY_NOINLINE void run(const SpanBlock& block, const Work& shared_work) {
+    const Work work = shared_work;
+    for (const ListedSpan& span : block.spans) {
+      const float* input = block.input + work.first_input;
+      int64_t position = span.positions.begin;
+      for (; position + 4 <= span.positions.end; position += 4, input += 4 * block.step)
+        tile<4>(work, span, {input, block.step}, position);
+      if (position + 2 <= span.positions.end) {
+        tile<2>(work, span, {input, block.step}, position);
+        position += 2;
+        input += 2 * block.step;
+      }
+      if (position < span.positions.end) tile<1>(work, span, {input, block.step}, position);
+    }
+  }
 
-/// `shuffled` unless each output reads the input channel of its own number.
-template <int vectors, bool shuffled>
-struct ConvolutionTile {
-  const SpanInput& input;
-  GroupShape group;
-  const Panel& panel;
-  const Output& output;
-
+ private:
   template <int rows>
-  HWY_INLINE void run(int64_t first) const {
-    const int64_t last = panel.columns - (vectors - 1) * lanes;
-    const int64_t position = input.positions.begin + first;
+  static HWY_INLINE void tile(const Work& work, const ListedSpan& span, Rows<const float> input,
+                              int64_t position) {
     Sums<rows, vectors> sums;
-    sums.start(Rows<const float>{output.bias, 0}.from(0, panel.column), last);
-    if constexpr (shuffled) {
-      add_shuffled(sums, input.data + first * input.step, last);
-    } else {
-      add(sums, input.data + first * input.step + panel.column, last);
-    }
-    sums.finish(output.addend.from(position, panel.column), output.relu,
-                output.target.from(position, panel.column), last);
-  }
-
-  template <int rows>
-  HWY_INLINE void add(Sums<rows, vectors>& sums, const float* start, int64_t last) const {
-    for (const Tap& tap : input.taps) {
-      const float* x = start + tap.input * input.channels;
-      SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
-        const Floats weights = load(panel.matrix.floats() + (tap.index * vectors + v) * lanes);
-        SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
-          sums.at[r][v] = hn::MulAdd(sums.read(x + r * input.step, v, last), weights, sums.at[r][v]);
-        }
-      }
-    }
-  }
-
-  template <int rows>
-  HWY_INLINE void add_shuffled(Sums<rows, vectors>& sums, const float* start, int64_t last) const {
-    // A group's outputs divide the lanes, so their number is a power of two.
-    const int shift = std::countr_zero(static_cast<std::uint64_t>(group.outputs));
-    const auto inputs_of = [&](int64_t outputs) { return (outputs >> shift) * group.inputs; };
-    const auto group_starts =
-        hn::ShiftRightSame(hn::Iota(IntTag(), 0), shift) * hn::Set(IntTag(), group.inputs);
-    for (const Tap& tap : input.taps) {
-      const float* x = start + tap.input * input.channels + inputs_of(panel.column);
-      SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v, x += inputs_of(lanes)) {
-        Floats channels[rows];
-        SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
-          channels[r] = load_first(x + r * input.step, inputs_of(v + 1 < vectors ? lanes : last));
-        }
-        for (int k = 0; k < group.inputs; ++k) {
-          const auto picks = hn::IndicesFromVec(FloatTag(), group_starts + hn::Set(IntTag(), k));
-          const Floats weights =
-              load(panel.matrix.floats() + ((tap.index * group.inputs + k) * vectors + v) * lanes);
-          SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
-            sums.at[r][v] = hn::MulAdd(hn::TableLookupLanes(channels[r], picks), weights, sums.at[r][v]);
-          }
-        }
-      }
-    }
+    work.start(sums);
+    for (const Tap& tap : span.taps) work.add(sums, {input.data + tap.offset, input.stride}, tap.index);
+    work.finish(sums, span, position);
   }
 };
 
-template <bool shuffled>
-void convolve_panels(const SpanInput& input, GroupShape group, std::span<const Panel> panels,
-                     const Output& output) {
-  for (const Panel& panel : panels) {
-    with_vectors_for(panel.columns, [&](auto vectors) HWY_ATTR {
-      in_tiles<4>(input.positions.size(), ConvolutionTile<vectors, shuffled>{input, group, panel, output});
-    });
-  }
+template <class Work>
+void walk(const SpanBlock& block, int64_t columns, const Work& work) {
+  with_vectors_for(columns, [&](auto vectors) HWY_ATTR { Walk<vectors, Work>::run(block, work); });
 }
 
-void convolve(const SpanInput& input, GroupShape group, std::span<const Panel> panels, const Output& output) {
-  const bool is_depthwise = group.inputs == 1 && group.outputs == 1;
-  (is_depthwise ? convolve_panels<false> : convolve_panels<true>)(input, group, panels, output);
-}
+constexpr int64_t lanes_in_last(int64_t columns) { return (columns - 1) % lanes + 1; }
 
-struct Maximum {
-  static constexpr float identity = -std::numeric_limits<float>::infinity();
-  HWY_INLINE Floats combine(Floats best, Floats x) const {
-    return hn::IfThenElse(hn::IsNaN(x), x, at_least(best, x));
+/// Each output reads the input channel of its own number.
+struct Depthwise {
+  Depthwise(const Panel& panel, const Output& output)
+      : first_input(panel.column),
+        last(lanes_in_last(panel.columns)),
+        weights(panel.matrix.floats()),
+        bias(Rows<const float>{output.bias, 0}.from(0, panel.column)),
+        addend(output.addend.from(0, panel.column)),
+        relu(output.relu),
+        target(output.target.from(0, panel.column)) {}
+
+  HWY_INLINE void start(auto& sums) const { sums.start(bias, last); }
+  HWY_INLINE void finish(auto& sums, const ListedSpan& /*span*/, int64_t row) const {
+    sums.finish(addend.from(row, 0), relu, target.from(row, 0), last);
   }
-  HWY_INLINE Floats finish(Floats best) const { return best; }
+
+  template <int rows, int vectors>
+  HWY_INLINE void add(Sums<rows, vectors>& sums, Rows<const float> x, int64_t tap) const {
+    SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+      const Floats factors = load(weights + (tap * vectors + v) * lanes);
+      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+        sums.at[r][v] = hn::MulAdd(sums.read(x.data + r * x.stride, v, last), factors, sums.at[r][v]);
+      }
+    }
+  }
+
+  int64_t first_input;
+  int64_t last;
+  const float* weights;
+  Rows<const float> bias;
+  Rows<const float> addend;
+  bool relu;
+  Rows<float> target;
 };
 
-struct Average {
-  static constexpr float identity = 0;
-  float divisor;
-  HWY_INLINE Floats combine(Floats sum, Floats x) const { return sum + x; }
-  HWY_INLINE Floats finish(Floats sum) const { return sum / broadcast(divisor); }
-};
+/// Each vector of outputs loads the inputs of its groups once, and shuffles them into place.
+struct Grouped : Depthwise {
+  Grouped(GroupShape group, const Panel& panel, const Output& output)
+      : Depthwise(panel, output), inputs(group.inputs) {
+    first_input = 0;
+    int64_t start = panel.column / group.outputs * inputs;
+    int64_t member = panel.column % group.outputs;
+    for (int64_t column = 0; column < panel.columns; ++column) {
+      Source& source = sources[column / lanes];
+      if (column % lanes == 0) source.first = start;
+      source.picks[column % lanes] = static_cast<std::int32_t>(start - source.first);
+      source.count = start + inputs - source.first;
+      if (++member == group.outputs) member = 0, start += inputs;
+    }
+  }
 
-template <int vectors, class Reducer>
-struct PoolingTile {
-  const SpanInput& input;
-  Range channels;
-  Reducer reducer;
-  float* output;
-
-  template <int rows>
-  HWY_INLINE void run(int64_t first) const {
-    const int64_t last = channels.size() - (vectors - 1) * lanes;
-    Sums<rows, vectors> sums;
-    sums.clear(Reducer::identity);
-    for (const Tap& tap : input.taps) {
-      const float* x = input.data + first * input.step + tap.input * input.channels + channels.begin;
-      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r, x += input.step) {
-        SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
-          sums.at[r][v] = reducer.combine(sums.at[r][v], sums.read(x, v, last));
+  template <int rows, int vectors>
+  HWY_INLINE void add(Sums<rows, vectors>& sums, Rows<const float> x, int64_t tap) const {
+    SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+      Floats channels[rows];
+      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) channels[r] =
+          load_first(x.data + r * x.stride + sources[v].first, bounded(sources[v].count));
+      auto picks = hn::LoadU(IntTag(), sources[v].picks);
+      for (int64_t k = tap * inputs; k < (tap + 1) * inputs; ++k, picks += hn::Set(IntTag(), 1)) {
+        const auto indices = hn::IndicesFromVec(FloatTag(), picks);
+        const Floats factors = load(weights + (k * vectors + v) * lanes);
+        SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+          sums.at[r][v] = hn::MulAdd(hn::TableLookupLanes(channels[r], indices), factors, sums.at[r][v]);
         }
       }
     }
+  }
+
+  /// The inputs of one vector, and where each lane's group starts among them.
+  struct Source {
+    int64_t first;
+    int64_t count;
+    std::int32_t picks[lanes];
+  };
+
+  int64_t inputs;
+  Source sources[panel_vectors] = {};
+};
+
+void convolve(const SpanBlock& block, GroupShape group, const Panel& panel, const Output& output) {
+  if (group.inputs == 1 && group.outputs == 1) return walk(block, panel.columns, Depthwise(panel, output));
+  walk(block, panel.columns, Grouped(group, panel, output));
+}
+
+template <bool averages>
+struct Pooling {
+  HWY_INLINE void start(auto& sums) const {
+    sums.clear(averages ? 0 : -std::numeric_limits<float>::infinity());
+  }
+
+  template <int rows, int vectors>
+  HWY_INLINE void add(Sums<rows, vectors>& sums, Rows<const float> x, int64_t /*tap*/) const {
     SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
-      SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) sums.at[r][v] = reducer.finish(sums.at[r][v]);
+      SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+        const Floats value = sums.read(x.data + r * x.stride, v, last);
+        Floats& sum = sums.at[r][v];
+        sum = averages ? sum + value : hn::IfThenElse(sum == sum, at_least(value, sum), sum);
+      }
     }
-    sums.finish({}, false,
-                Rows<float>{output, input.channels}.from(input.positions.begin + first, channels.begin),
-                last);
   }
+
+  template <int rows, int vectors>
+  HWY_INLINE void finish(Sums<rows, vectors>& sums, const ListedSpan& span, int64_t row) const {
+    if constexpr (averages) {
+      const Floats divisor =
+          broadcast(counts_padding ? span.taps_within_padding : static_cast<float>(span.taps.size()));
+      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+        SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) sums.at[r][v] /= divisor;
+      }
+    }
+    sums.finish({}, false, target.from(row, first_input), last);
+  }
+
+  int64_t first_input;
+  int64_t last;
+  Rows<float> target;
+  bool counts_padding = false;
 };
 
-template <class Reducer>
-void pool(const SpanInput& input, Reducer reducer, float* output) {
-  for (int64_t channel = 0; channel < input.channels; channel += panel_vectors * lanes) {
-    const Range channels{channel, std::min(channel + panel_vectors * lanes, input.channels)};
-    with_vectors_for(channels.size(), [&](auto vectors) HWY_ATTR {
-      in_tiles<vectors <= 2 ? 4 : 2>(input.positions.size(),
-                                     PoolingTile<vectors, Reducer>{input, channels, reducer, output});
-    });
-  }
-}
-
-void take_max(const SpanInput& input, float* output) { pool(input, Maximum(), output); }
-void take_average(const SpanInput& input, float divisor, float* output) {
-  pool(input, Average{divisor}, output);
+void pool(const SpanBlock& block, math::Pooling pooling, Range channels, Rows<float> output) {
+  const int64_t last = lanes_in_last(channels.size());
+  if (pooling == math::Pooling::max)
+    return walk(block, channels.size(), Pooling<false>{channels.begin, last, output});
+  walk(block, channels.size(),
+       Pooling<true>{channels.begin, last, output, pooling == math::Pooling::average_with_padding});
 }
 
 }  // namespace
 
 const Channelwise& channelwise() {
-  static constexpr Channelwise table{convolve, take_max, take_average};
+  static constexpr Channelwise table{convolve, pool};
   return table;
 }
 
@@ -175,21 +193,6 @@ namespace supple::cpu {
 HWY_EXPORT(channelwise);
 
 const Channelwise& Channelwise::chosen() { return SUPPLE_DISPATCH(channelwise)(); }
-
-SpanSchedule::SpanSchedule(const Windows& windows, int64_t batch, int64_t work_per_tap, int threads,
-                           runtime::Binder& binder) {
-  int64_t most_taps = 1;
-  for (int64_t axis = 0; axis < windows.rank(); ++axis) {
-    most_taps *= std::min(windows[axis].used.size(), windows[axis].input);
-  }
-  // Each tap takes a load of its own, and each output a store, so they cost several times the tile's steps.
-  const double work_per_output =
-      4.0 * static_cast<double>(most_taps + 2) * static_cast<double>(work_per_tap + 16);
-  const int64_t positions = batch * windows.outputs_per_item();
-  parallel_ = worth_sharing(work_per_output * static_cast<double>(positions));
-  positions_ = Pieces::up_to(static_cast<int64_t>(work_per_task / work_per_output) + 4, positions, 4);
-  taps_ = {binder, parallel_ ? threads : 1, most_taps};
-}
 
 }  // namespace supple::cpu
 #endif

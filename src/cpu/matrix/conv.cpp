@@ -12,29 +12,17 @@ GroupShape group_of(const math::Conv& conv) {
 }
 
 bool is_channelwise(int64_t groups, GroupShape group, const Tiles& tiles) {
-  return groups > 1 && group.outputs > 0 && group.fits_in(tiles.lanes);
+  return groups > 1 && group.fits_in(tiles.lanes);
 }
 
-const Conv::ChangingFilter* plan_filter(const math::Conv& conv, int64_t groups, const Tiles& tiles,
-                                        runtime::Binder& binder) {
+PanelLayout layout_of_filter(const math::Conv& conv, int64_t groups, const Tiles& tiles,
+                             runtime::Binder& binder) {
   const int64_t rank = conv.windows.size + 2;
   int64_t* sizes = binder.table<int64_t>(rank);
   sizes[0] = conv.output_channels;
   sizes[1] = group_of(conv).inputs;
   std::ranges::transform(conv.windows, sizes + 2, &math::Window::size);
-  const PanelLayout layout(tiles, {sizes, rank}, conv.filter.strides, groups);
-  return new (binder.table<Conv::ChangingFilter>(1))
-      Conv::ChangingFilter{layout, binder.scratch(layout.panel_count() * int64_t{sizeof(Panel)}),
-                           binder.scratch(layout.size_in_bytes())};
-}
-
-std::span<const Panel> pack_filter(const Conv::ChangingFilter& filter, math::Address source, Stream& stream) {
-  float* packed = stream.resolve<float>(filter.packed);
-  filter.layout.pack(stream.resolve<const std::byte>(source), packed, stream.pool());
-  Panel* panels = stream.resolve<Panel>(filter.panels);
-  const int64_t count = filter.layout.panel_count();
-  for (int64_t index = 0; index < count; ++index) panels[index] = filter.layout.panel(index, packed);
-  return {panels, panels + count};
+  return {tiles, {sizes, rank}, conv.filter.strides, groups};
 }
 
 }  // namespace
@@ -53,64 +41,58 @@ Conv::Conv(const Parameters& conv, Device& device)
 
 Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
   const GroupShape group = group_of(conv);
-  Args args{&conv, this, Windows(conv.windows, binder), epilogue_.bind(conv.epilogue)};
-  args.is_channelwise = is_channelwise(conv.groups, group, tiles_);
+  const bool channelwise = is_channelwise(conv.groups, group, tiles_);
+  const Windows windows(conv.windows, binder);
+  const auto plan_windows = [&]() -> decltype(Args::windows) {
+    if (!channelwise) return Patches(windows, conv, tiles_, threads_, binder);
+    return Spans(windows, conv.batch, {conv.input_channels, conv.output_channels, group.inputs}, tiles_,
+                 threads_, binder);
+  };
+  Args args{&conv, this, epilogue_.bind(conv.epilogue), plan_windows()};
   if (conv.weights.weight == nullptr) {
-    args.filter = plan_filter(conv, args.is_channelwise ? 1 : conv.groups, tiles_, binder);
+    args.filter =
+        ScratchPanels::plan(layout_of_filter(conv, channelwise ? 1 : conv.groups, tiles_, binder), binder);
   }
-  if (args.is_channelwise) {
-    args.spans = {args.windows, conv.batch, conv.output_channels * group.inputs, threads_, binder};
-    return args;
-  }
-  args.schedule = {{.rows = conv.batch * args.windows.outputs_per_item(),
-                    .columns = conv.groups * tiles_.padded(group.outputs),
-                    .depth = args.windows.used_taps() * group.inputs,
-                    .panels = conv.groups * divide_up(group.outputs, tiles_.panel_columns)},
-                   threads_};
-  args.patches = {conv, args.windows, binder, args.schedule.threads(), args.schedule.most_rows()};
-  if (winograd_) args.winograd = winograd_->bind(conv, args.windows, threads_, binder);
+  if (winograd_) args.winograd = winograd_->bind(conv, windows, threads_, binder);
   return args;
 }
 
 void Conv::launch(const Args& args, Stream& stream) {
   const Parameters& conv = *args.conv;
   const Conv& kernel = *args.kernel;
-  const std::span<const Panel> panels = args.filter != nullptr
-                                            ? pack_filter(*args.filter, conv.filter.address, stream)
-                                            : kernel.weights_.panels();
   const float* input = stream.resolve<const float>(conv.input);
   const Output output({stream.resolve<float>(conv.output), conv.output_channels},
                       stream.resolve<const float>(conv.bias), args.epilogue, stream);
-  if (args.is_channelwise) {
-    const GroupShape group = group_of(conv);
-    args.spans.run(
-        args.windows, input, conv.input_channels, stream,
-        [&](const Span&, const SpanInput& span) {
-          kernel.channelwise_.convolve(span, group, panels, output);
-        },
-        [&](Range positions) {
-          output.run_tape(positions, {0, conv.output_channels});
-        });
-    return;
-  }
   if (args.winograd != nullptr && kernel.winograd_->run(*args.winograd, input, output, stream)) return;
-  args.schedule.run(stream.pool(), [&](const Schedule::Task& task) {
-    const Left patches = args.patches.gather(args.windows, input, task.rows, stream, task.thread);
-    multiply(kernel.tiles_, patches, panels, task.panels, output, task.rows.begin);
+
+  const std::span<const Panel> panels =
+      args.filter != nullptr ? args.filter->pack(conv.filter.address, stream) : kernel.weights_.panels();
+  if (const auto* patches = std::get_if<Patches>(&args.windows)) {
+    return patches->run(input, stream, [&](const Left& left, const Schedule::Task& task) {
+      multiply(kernel.tiles_, left, panels, task.panels, output, task.rows.begin);
+    });
+  }
+  std::get<Spans>(args.windows).run(input, stream, [&](const SpanBlock& block, const Schedule::Task& task) {
+    for (const Panel& panel : panels.subspan(task.panels.begin, task.panels.size())) {
+      kernel.channelwise_.convolve(block, group_of(conv), panel, output);
+      output.run_tape(task.rows, {panel.column, panel.column + panel.columns});
+    }
   });
 }
 
 std::string Conv::describe(const Args& args) {
   const Parameters& conv = *args.conv;
-  const std::string method = args.is_channelwise        ? "channelwise"
-                             : args.winograd != nullptr ? args.kernel->winograd_->describe()
-                                                        : "direct";
-  const Schedule& schedule = args.winograd != nullptr ? args.winograd->schedule : args.schedule;
-  return fmt::format(
-      "batch={} inputs={} outputs={} groups={} {} constant={} bias={} epilogue={} method={} tasks={}",
-      conv.batch, conv.input_channels, conv.output_channels, conv.groups, args.windows.describe(),
-      args.filter == nullptr, bool{conv.bias}, args.epilogue.describe(), method,
-      args.is_channelwise ? args.spans.task_count() : schedule.task_count());
+  const auto describe_with = [&](const auto& plan) {
+    const std::string method = args.winograd != nullptr ? args.kernel->winograd_->describe()
+                               : std::holds_alternative<Spans>(args.windows) ? "channelwise"
+                                                                             : "direct";
+    const Schedule& schedule = args.winograd != nullptr ? args.winograd->schedule : plan.schedule();
+    return fmt::format(
+        "batch={} inputs={} outputs={} groups={} {} constant={} bias={} epilogue={} method={} tasks={}",
+        conv.batch, conv.input_channels, conv.output_channels, conv.groups, plan.windows().describe(),
+        args.filter == nullptr, bool{conv.bias}, args.epilogue.describe(), method, schedule.task_count());
+  };
+  return std::visit(describe_with, args.windows);
 }
 
 }  // namespace supple::cpu

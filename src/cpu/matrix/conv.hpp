@@ -1,5 +1,7 @@
 #pragma once
 
+#include <variant>
+
 #include "cpu/matrix/channelwise.hpp"
 #include "cpu/matrix/patches.hpp"
 #include "cpu/matrix/winograd.hpp"
@@ -10,24 +12,13 @@ class Conv {
  public:
   using Parameters = math::Conv;
 
-  /// A filter that is not constant, which each launch packs anew.
-  struct ChangingFilter {
-    PanelLayout layout;
-    math::Address panels;
-    math::Address packed;
-  };
-
   struct Args {
     const Parameters* conv;
     const Conv* kernel;
-    Windows windows;
     BoundEpilogue epilogue;
-    const ChangingFilter* filter = nullptr;
-    bool is_channelwise = false;
-    SpanSchedule spans;  ///< If channelwise, and otherwise the next two.
-    Schedule schedule;
-    Patches patches;
-    const Winograd::Plan* winograd = nullptr;  ///< Tried before those two.
+    std::variant<Patches, Spans> windows;      ///< Spans if it works channelwise.
+    const ScratchPanels* filter = nullptr;     ///< Unless it is constant.
+    const Winograd::Plan* winograd = nullptr;  ///< Tried before the patches.
   };
 
   Conv(const Parameters& conv, Device& device);

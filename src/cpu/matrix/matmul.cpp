@@ -1,5 +1,6 @@
 #include "cpu/matrix/matmul.hpp"
 
+#include <array>
 #include <functional>
 #include <numeric>
 
@@ -9,91 +10,72 @@
 namespace supple::cpu {
 namespace {
 
-/// Where one product of the batch lies.
-template <class T>
-struct Operands {
-  Operands(const math::MatMul& product, const Stream& stream, int64_t item)
-      : a{stream.resolve<const T>(product.a.address) + offset_of(item, product.batch, product.a.strides.data),
-          product.a.strides[product.batch.size]},
-        c{stream.resolve<T>(product.output) + item * product.rows * product.columns, product.columns} {
-    if (!product.weights.empty()) return;
-    b = {stream.resolve<const T>(product.b.address) + offset_of(item, product.batch, product.b.strides.data),
-         product.b.strides[product.batch.size]};
-    b_column_stride = product.b.strides.back();
-  }
+/// Where one product of the batch starts in an operand whose elements have `width` bytes.
+const std::byte* start_of(const math::Operand& operand, const math::MatMul& product, int64_t item,
+                          int64_t width, const Stream& stream) {
+  return stream.resolve<const std::byte>(operand.address +
+                                         offset_of(item, product.batch, operand.strides.data) * width);
+}
 
-  Rows<const T> a;
-  Rows<T> c;
-  Rows<const T> b;
-  int64_t b_column_stride = 0;
-};
+int64_t row_stride(const math::Operand& operand) { return operand.strides[operand.strides.size - 2]; }
 
-/// Integers come as unsigned, which wrap around.
-template <class T>
-void multiply_other_type(const math::MatMul& product, const Stream& stream, int64_t item, Range rows,
-                         Range columns) {
-  constexpr int64_t side = 32;
-  const Operands<T> at(product, stream, item);
-  for (int64_t column = columns.begin; column < columns.end; column += side) {
-    const int64_t width = std::min(side, columns.end - column);
-    for (int64_t row = rows.begin; row < rows.end; ++row)
-      std::fill_n(at.c.from(row, column).data, width, T{});
-    for (int64_t first = 0; first < product.depth; first += side) {
-      const int64_t depth = std::min(side, product.depth - first);
-      T square[side][side] = {};
-      for (int64_t k = 0; k < depth; ++k) {
-        const T* b = at.b.from(first + k, column * at.b_column_stride).data;
-        for (int64_t j = 0; j < width; ++j) square[k][j] = b[j * at.b_column_stride];
-      }
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        const T* a = at.a.from(row, first).data;
-        T sums[side] = {};
-        for (int64_t k = 0; k < depth; ++k) {
-          for (int64_t j = 0; j < side; ++j) sums[j] += a[k] * square[k][j];
-        }
-        T* c = at.c.from(row, column).data;
-        std::transform(sums, sums + width, c, c, std::plus());
-      }
+PlainProduct plain_part(const math::MatMul& product, const Schedule::Task& task, Range columns,
+                        const Stream& stream) {
+  const int64_t width = size_of(product.type);
+  const int64_t row = task.item * product.rows + task.rows.begin;
+  return {.rows = task.rows.size(),
+          .columns = columns.size(),
+          .depth = product.depth,
+          .a = start_of(product.a, product, task.item, width, stream) +
+               task.rows.begin * row_stride(product.a) * width,
+          .a_row_stride = row_stride(product.a),
+          .b = start_of(product.b, product, task.item, width, stream) +
+               columns.begin * product.b.strides.back() * width,
+          .b_row_stride = row_stride(product.b),
+          .b_column_stride = product.b.strides.back(),
+          .c = stream.resolve<std::byte>(product.output + (row * product.columns + columns.begin) * width),
+          .c_row_stride = product.columns};
+}
+
+/// As many as make long runs of each row of a right side that is read in place.
+constexpr int64_t panels_in_place = 16;
+
+void multiply_unpacked(const Tiles& tiles, const Left& a, const StridedMatrix& b, int64_t total_columns,
+                       const Schedule::Task& task, const Output& output, float* scratch) {
+  Panel panels[panels_in_place];
+  for (int64_t next = task.panels.begin; next < task.panels.end;) {
+    int64_t count = 0;
+    for (bool in_place = true; in_place && count < panels_in_place && next < task.panels.end; ++next) {
+      const Range columns = tiles.columns_of({next, next + 1}, total_columns);
+      in_place = suits_in_place(tiles, b, a.rows, columns.size(), a.depth);
+      panels[count++] =
+          in_place ? panel_in_place(b, columns) : pack_panel(tiles, b, a.depth, columns, scratch);
     }
+    multiply(tiles, a, {panels, panels + count}, {{0, count}}, output, task.rows.begin);
   }
 }
 
-Range columns_of(const MatMul::Args& args, Range panels) {
-  const int64_t width = args.tiles->panel_columns;
-  return {panels.begin * width, std::min(panels.end * width, args.product->columns)};
-}
-
-void run_other_type(const MatMul::Args& args, const Stream& stream, const Schedule::Task& task) {
-  const DataType type = args.product->type;
-  const auto multiply = type == DataType::float64 ? multiply_other_type<double>
-                        : type == DataType::int32 ? multiply_other_type<std::uint32_t>
-                                                  : multiply_other_type<std::uint64_t>;
-  multiply(*args.product, stream, task.item, task.rows, columns_of(args, task.panels));
-}
-
-void run_float32(const MatMul::Args& args, const Stream& stream, const Schedule::Task& task) {
-  const math::MatMul& product = *args.product;
-  const Tiles& tiles = *args.tiles;
-  const Operands<float> at(product, stream, task.item);
-  const Output output(at.c, stream.resolve<const float>(product.bias), args.epilogue, stream, task.item);
-  const Left a{task.rows.size(), product.depth, at.a.from(task.rows.begin, 0)};
-  if (!args.panels.empty()) return multiply(tiles, a, args.panels, task.panels, output, task.rows.begin);
-
-  const StridedMatrix b = StridedMatrix::of(at.b.data, at.b.stride, at.b_column_stride);
-  for (int64_t index = task.panels.begin; index < task.panels.end; ++index) {
-    const Range columns = columns_of(args, {index, index + 1});
-    const bool in_place = suits_in_place(tiles, b, a.rows, columns.size(), product.depth);
-    const Panel panel =
-        in_place ? panel_in_place(b, columns)
-                 : pack_panel(tiles, b, product.depth, columns, args.panel.of(stream, task.thread));
-    multiply(tiles, a, {&panel, 1}, {{0, 1}}, output, task.rows.begin);
+bool is_same_for_batch(const math::Operand& operand, math::Array<int64_t> batch) {
+  for (int64_t axis = 0; axis < batch.size; ++axis) {
+    if (batch[axis] != 1 && operand.strides[axis] != 0) return false;
   }
+  return true;
+}
+
+PanelLayout layout_of_b(const math::MatMul& product, const Tiles& tiles, runtime::Binder& binder) {
+  int64_t* axes = binder.table<int64_t>(4);
+  std::ranges::copy(
+      std::array{product.columns, product.depth, product.b.strides.back(), row_stride(product.b)}, axes);
+  return {tiles, {axes, 2}, {axes + 2, 2}, 1};
 }
 
 }  // namespace
 
 MatMul::MatMul(const Parameters& product, Device& device)
-    : tiles_(Tiles::chosen()), threads_(device.pool().size()), epilogue_(product.epilogue) {
+    : tiles_(Tiles::chosen()),
+      multiply_other_type_(plain_multiplier(product.type)),
+      threads_(device.pool().size()),
+      epilogue_(product.epilogue) {
   for (const math::ConstantView& view : product.weights) {
     const int64_t sizes[] = {view.sizes[1], view.sizes[0]};
     const int64_t strides[] = {view.strides[1], view.strides[0]};
@@ -102,16 +84,22 @@ MatMul::MatMul(const Parameters& product, Device& device)
 }
 
 MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) const {
-  const Schedule schedule(
-      {.batch = std::accumulate(product.batch.begin(), product.batch.end(), int64_t{1}, std::multiplies()),
-       .rows = product.rows,
-       .columns = product.columns,
-       .depth = product.depth,
-       .panels = product.weights.empty() ? divide_up(product.columns, tiles_.panel_columns)
-                                         : std::ssize(weights_.panels())},
-      threads_);
-  Args args{&product, &tiles_, weights_.panels(), schedule, epilogue_.bind(product.epilogue, product.batch)};
-  if (product.weights.empty() && product.type == DataType::float32) {
+  const bool is_constant = !product.weights.empty();
+  const int64_t batch =
+      std::accumulate(product.batch.begin(), product.batch.end(), int64_t{1}, std::multiplies());
+  const Schedule schedule({.batch = batch,
+                           .rows = product.rows,
+                           .columns = product.columns,
+                           .depth = product.depth,
+                           .panels = is_constant ? std::ssize(weights_.panels())
+                                                 : divide_up(product.columns, tiles_.panel_columns),
+                           .panels_per_task = is_constant || product.rows > tile_rows ? 1 : panels_in_place},
+                          threads_);
+  Args args{&product, this, schedule, epilogue_.bind(product.epilogue, product.batch)};
+  if (is_constant || multiply_other_type_ != nullptr) return args;
+  if (batch * product.rows > 4 * schedule.most_rows() && is_same_for_batch(product.b, product.batch)) {
+    args.shared = ScratchPanels::plan(layout_of_b(product, tiles_, binder), binder);
+  } else {
     const int64_t width = tiles_.padded(std::min(product.columns, tiles_.panel_columns));
     args.panel = {binder, schedule.threads(), product.depth * width};
   }
@@ -119,9 +107,29 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
 }
 
 void MatMul::launch(const Args& args, Stream& stream) {
+  const Parameters& product = *args.product;
+  const MatMul& kernel = *args.kernel;
+  const Tiles& tiles = kernel.tiles_;
+  if (kernel.multiply_other_type_ != nullptr) {
+    return args.schedule.run(stream.pool(), [&](const Schedule::Task& task) {
+      kernel.multiply_other_type_(
+          plain_part(product, task, tiles.columns_of(task.panels, product.columns), stream));
+    });
+  }
+  const std::span<const Panel> panels =
+      args.shared != nullptr ? args.shared->pack(product.b.address, stream) : kernel.weights_.panels();
   args.schedule.run(stream.pool(), [&](const Schedule::Task& task) {
-    if (args.product->type != DataType::float32) return run_other_type(args, stream, task);
-    run_float32(args, stream, task);
+    const Rows<const float> a{
+        reinterpret_cast<const float*>(start_of(product.a, product, task.item, sizeof(float), stream)),
+        row_stride(product.a)};
+    const Left left{task.rows.size(), product.depth, a.from(task.rows.begin, 0)};
+    const Output output(
+        {stream.resolve<float>(product.output) + task.item * product.rows * product.columns, product.columns},
+        stream.resolve<const float>(product.bias), args.epilogue, stream, task.item);
+    if (!panels.empty()) return multiply(tiles, left, panels, task.panels, output, task.rows.begin);
+    const StridedMatrix b{start_of(product.b, product, task.item, sizeof(float), stream),
+                          row_stride(product.b), product.b.strides.back()};
+    multiply_unpacked(tiles, left, b, product.columns, task, output, args.panel.of(stream, task.thread));
   });
 }
 
@@ -129,8 +137,8 @@ std::string MatMul::describe(const Args& args) {
   const Parameters& product = *args.product;
   return fmt::format("{} batch={} rows={} columns={} depth={} constant={} bias={} epilogue={} tasks={}",
                      name_of(product.type), to_string({product.batch.begin(), product.batch.end()}),
-                     product.rows, product.columns, product.depth, !args.panels.empty(), bool{product.bias},
-                     args.epilogue.describe(), args.schedule.task_count());
+                     product.rows, product.columns, product.depth, !product.weights.empty(),
+                     bool{product.bias}, args.epilogue.describe(), args.schedule.task_count());
 }
 
 }  // namespace supple::cpu

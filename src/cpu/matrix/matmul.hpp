@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/matrix/epilogue.hpp"
+#include "cpu/matrix/other_types.hpp"
 #include "cpu/matrix/panels.hpp"
 #include "cpu/matrix/schedule.hpp"
 #include "cpu/matrix/scratch.hpp"
@@ -13,12 +14,13 @@ class MatMul {
 
   struct Args {
     const Parameters* product;
-    const Tiles* tiles;
-
-    std::span<const Panel> panels;  ///< Empty unless the right side is constant.
+    const MatMul* kernel;
     Schedule schedule;
     BoundEpilogue epilogue;
-    PerThread<float> panel;  ///< Otherwise each task packs one panel at a time here.
+    // A right side that is not constant is packed whole if several blocks of rows share it. Otherwise each
+    // task reads its own panels in place, or packs one at a time.
+    const ScratchPanels* shared = nullptr;
+    PerThread<float> panel;
   };
 
   MatMul(const Parameters& product, Device& device);
@@ -29,6 +31,7 @@ class MatMul {
 
  private:
   const Tiles& tiles_;
+  MultiplyPlain multiply_other_type_;
   int threads_;
   PackedWeights weights_;
   PreparedEpilogue epilogue_;

@@ -61,7 +61,7 @@ PanelLayout::PanelLayout(const Tiles& tiles, math::Array<int64_t> sizes, math::A
       taps_(std::accumulate(sizes.begin() + 2, sizes.end(), int64_t{1}, std::multiplies())),
       group_columns_(sizes[0] / groups),
       panels_per_group_(divide_up(group_columns_, tiles.panel_columns)),
-      is_narrow_(tiles.is_narrow(group_columns_, sizes[1])) {}
+      is_narrow_(tiles.is_narrow(group_columns_, taps_ * sizes[1]) && group_columns_ <= sizes[1]) {}
 
 Panel PanelLayout::panel(int64_t index, const float* packed) const {
   const int64_t group = index / panels_per_group_;
@@ -114,6 +114,24 @@ void PanelLayout::unpack(const float* packed, std::byte* original) const {
                     matrix_of_tap(original, tap).from(0, source.column));
     }
   }
+}
+
+ScratchPanels::ScratchPanels(const PanelLayout& layout, runtime::Binder& binder)
+    : layout_(layout),
+      panels_(binder.scratch(layout.panel_count() * int64_t{sizeof(Panel)})),
+      packed_(binder.scratch(layout.size_in_bytes())) {}
+
+const ScratchPanels* ScratchPanels::plan(const PanelLayout& layout, runtime::Binder& binder) {
+  return new (binder.table<ScratchPanels>(1)) ScratchPanels(layout, binder);
+}
+
+std::span<const Panel> ScratchPanels::pack(math::Address source, Stream& stream) const {
+  float* packed = stream.resolve<float>(packed_);
+  layout_.pack(stream.resolve<const std::byte>(source), packed, stream.pool());
+  Panel* panels = stream.resolve<Panel>(panels_);
+  const int64_t count = layout_.panel_count();
+  for (int64_t index = 0; index < count; ++index) panels[index] = layout_.panel(index, packed);
+  return {panels, panels + count};
 }
 
 void PackedWeights::append(const math::ConstantView& view, int64_t groups, const Tiles& tiles,

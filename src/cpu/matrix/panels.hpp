@@ -61,6 +61,22 @@ class PanelLayout {
   bool is_narrow_ = false;  // Then each column lies in one piece.
 };
 
+/// A right side that is not constant, which each launch packs whole into scratch memory.
+class ScratchPanels {
+ public:
+  /// The layout's axes must live as long as the plan.
+  static const ScratchPanels* plan(const PanelLayout& layout, runtime::Binder& binder);
+
+  std::span<const Panel> pack(math::Address source, Stream& stream) const;
+
+ private:
+  ScratchPanels(const PanelLayout& layout, runtime::Binder& binder);
+
+  PanelLayout layout_;
+  math::Address panels_;
+  math::Address packed_;
+};
+
 /// The panels of constants that lie side by side.
 class PackedWeights {
  public:

@@ -22,71 +22,91 @@ int64_t index_of(const Windows& windows, int64_t used) {
 
 }  // namespace
 
-Patches::Patches(const math::Conv& conv, const Windows& windows, runtime::Binder& binder, int threads,
-                 int64_t most_rows)
-    : channels_(conv.input_channels) {
-  const int64_t group_channels = channels_ / conv.groups;
-  shape_.depth = group_channels;
+Patches::Patches(const Windows& windows, const math::Conv& conv, const Tiles& tiles, int threads,
+                 runtime::Binder& binder)
+    : windows_(windows), channels_(conv.input_channels) {
+  const int64_t group_inputs = conv.input_channels / conv.groups;
+  const int64_t group_outputs = conv.output_channels / conv.groups;
+  schedule_ = {{.rows = conv.batch * windows.outputs_per_item(),
+                .columns = conv.groups * tiles.padded(group_outputs),
+                .depth = windows.used_taps() * group_inputs,
+                .panels = conv.groups * divide_up(group_outputs, tiles.panel_columns)},
+               threads};
+  shape_.depth = group_inputs;
   if (windows.is_pointwise()) return;
 
-  if (conv.groups == 1 && windows.last().dilation == 1 && channels_ < channels_for_own_segment) {
-    taps_per_segment_ = std::max<int64_t>(windows.last().used.size(), 1);
+  const Windows::Axis& axis = windows.last();
+  if (conv.groups == 1 && channels_ < channels_for_own_segment && axis.dilation == 1) {
+    taps_per_segment_ = std::max<int64_t>(axis.used.size(), 1);
   }
   shape_.depth *= taps_per_segment_;
   shape_.segments = windows.used_taps() / taps_per_segment_;
   if (windows.used_taps() != windows.taps() && shape_.segments > 0) {
     int64_t* meets = binder.table<int64_t>(shape_.segments);
     for (int64_t segment = 0; segment < shape_.segments; ++segment) {
-      meets[segment] = index_of(windows, segment * taps_per_segment_) * group_channels;
+      meets[segment] = index_of(windows, segment * taps_per_segment_) * group_inputs;
     }
     shape_.meets = meets;
   }
-  const int64_t entries = shape_.segments * most_rows;
+  threads = schedule_.threads();
+  const int64_t entries = shape_.segments * schedule_.most_rows();
+  const int64_t copies = taps_per_segment_ > 1 && windows.leaves_input_along_last_axis() ? entries : 0;
   table_ = {binder, threads, entries};
-  copies_ = {binder, threads, channels_ * taps_per_segment_ * (taps_per_segment_ > 1 ? 1 + entries : 1)};
+  copies_ = {binder, threads, (1 + copies) * channels_ * taps_per_segment_};
+  block_in_table_ = {binder, threads};
 }
 
-Left Patches::gather(const Windows& windows, const float* input, Range rows, const Stream& stream,
-                     int thread) const {
+Left Patches::gather(const float* input, const Schedule::Task& task, const Stream& stream) const {
   Left left = shape_;
-  left.rows = rows.size();
-  if (windows.is_pointwise()) {
-    left.matrix = {input + rows.begin * channels_, channels_};
+  left.rows = task.rows.size();
+  if (windows_.is_pointwise()) {
+    left.matrix = {input + task.rows.begin * channels_, channels_};
     return left;
   }
-  const float** table = table_.of(stream, thread);
+  const float** table = table_.of(stream, task.thread);
+  float* padding = copies_.of(stream, task.thread);
+  if (block_in_table_.change_to(task.rows, stream, task.thread)) fill_table(input, task.rows, table, padding);
   left.table = table;
+  left.padding = padding;
+  return left;
+}
 
-  const Windows::Axis& axis = windows.last();
-  const int64_t step = axis.stride * channels_;
-  const int64_t length = channels_ * taps_per_segment_;
-  float* const zeros = copies_.of(stream, thread);
-  float* copy = zeros + length;
-  std::fill_n(zeros, length, 0.0F);
-  std::fill_n(table, left.segments * left.rows, zeros);
+void Patches::fill_table(const float* input, Range rows, const float** table, float* padding) const {
+  const Windows::Axis& axis = windows_.last();
+  const int64_t channels = channels_;
+  const int64_t step = axis.stride * channels;
+  const int64_t length = channels * taps_per_segment_;
+  float* copy = std::fill_n(padding, length, 0.0F);
 
-  windows.for_each_span(rows, [&](const Span& span) {
-    const auto& along = span.axes[windows.rank() - 1];
-    const int64_t inside = along.end_tap - along.first_tap;
-    const auto point = [&](int64_t segment, const float* first) {
-      const float** entries = table + segment * left.rows + span.position - rows.begin;
-      for (int64_t i = 0, count = span.count; i < count; ++i) entries[i] = first + i * step;
+  windows_.for_each_span(rows, [&](const Span& span) {
+    const auto point = [entries = table + span.position - rows.begin, pitch = rows.size(),
+                        count = span.count](int64_t segment, const float* first, int64_t stride) {
+      for (int64_t i = 0; i < count; ++i) entries[segment * pitch + i] = first + i * stride;
     };
-    windows.for_each_line(span, [&](Tap tap) {
-      const float* first = input + tap.input * channels_;
+    const auto& along = span.axes[windows_.rank() - 1];
+    const int64_t inside = along.end_tap - along.first_tap;
+    int64_t segment = 0;
+    const auto pad_until = [&](int64_t end) {
+      while (segment < end) point(segment++, padding, 0);
+    };
+    windows_.for_each_line(span, [&](Line line) {
+      const float* first = input + line.input * channels;
+
       if (taps_per_segment_ == 1) {
-        for (int64_t i = 0; i < inside; ++i) point(tap.used + i, first + i * axis.dilation * channels_);
+        pad_until(line.used);
+        for (int64_t i = 0; i < inside; ++i) point(segment++, first + i * axis.dilation * channels, step);
         return;
       }
       if (inside < taps_per_segment_) {
         std::fill_n(copy, length, 0.0F);
-        std::copy_n(first, inside * channels_, copy + (along.first_tap - axis.used.begin) * channels_);
+        std::copy_n(first, inside * channels, copy + (along.first_tap - axis.used.begin) * channels);
         first = std::exchange(copy, copy + length);
       }
-      point(tap.used / taps_per_segment_, first);
+      pad_until(line.used / taps_per_segment_);
+      point(segment++, first, step);
     });
+    pad_until(shape_.segments);
   });
-  return left;
 }
 
 }  // namespace supple::cpu

@@ -1,27 +1,42 @@
 #pragma once
 
+#include "cpu/matrix/schedule.hpp"
 #include "cpu/matrix/scratch.hpp"
 #include "cpu/matrix/tile.hpp"
 #include "cpu/matrix/windows.hpp"
 
 namespace supple::cpu {
 
-/// A convolution's windows as the left side of a product: a table of where their taps lie in the input,
-/// which each task fills for its own rows.
+/// A convolution's windows as the left side of a product: a table of where their taps lie in the input, which
+/// each thread fills for its own rows.
 class Patches {
  public:
-  Patches() = default;
-  Patches(const math::Conv& conv, const Windows& windows, runtime::Binder& binder, int threads,
-          int64_t most_rows);
+  Patches(const Windows& windows, const math::Conv& conv, const Tiles& tiles, int threads,
+          runtime::Binder& binder);
 
-  Left gather(const Windows& windows, const float* input, Range rows, const Stream& stream, int thread) const;
+  const Windows& windows() const { return windows_; }
+  const Schedule& schedule() const { return schedule_; }
+
+  /// Calls `function(left, task)` for each task.
+  template <class Function>
+  void run(const float* input, Stream& stream, const Function& function) const {
+    if (!windows_.is_pointwise()) block_in_table_.forget(stream, schedule_.threads());
+    schedule_.run(stream.pool(),
+                  [&](const Schedule::Task& task) { function(gather(input, task, stream), task); });
+  }
 
  private:
-  int64_t channels_ = 0;
+  Left gather(const float* input, const Schedule::Task& task, const Stream& stream) const;
+  void fill_table(const float* input, Range rows, const float** table, float* padding) const;
+
+  Windows windows_;
+  int64_t channels_;
+  Schedule schedule_;
   int64_t taps_per_segment_ = 1;
   Left shape_;
   PerThread<const float*> table_;
-  PerThread<float> copies_;  // Zeros for the padding, then the segments that lie partly in it.
+  PerThread<float> copies_;  // A segment of zeros, then those that lie partly in the padding.
+  LastBlock block_in_table_;
 };
 
 }  // namespace supple::cpu

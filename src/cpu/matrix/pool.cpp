@@ -3,44 +3,35 @@
 #include <fmt/core.h>
 
 namespace supple::cpu {
-namespace {
 
-float taps_within_padding(const Windows& windows, const Span& span) {
-  float taps = 1;
-  for (int64_t index = 0; index < windows.rank(); ++index) {
-    const math::Window& axis = windows[index];
-    const int64_t start = span.axes[index].output * axis.stride - axis.pad_before;
-    taps *= static_cast<float>(taps_below(axis, start, axis.input + axis.pad_after));
-  }
-  return taps;
-}
-
-}  // namespace
+Pool::Pool(const Parameters& /*pool*/, Device& device)
+    : tiles_(Tiles::chosen()), channelwise_(Channelwise::chosen()), threads_(device.pool().size()) {}
 
 Pool::Args Pool::bind(const Parameters& pool, runtime::Binder& binder) const {
-  const Windows windows(pool.windows, binder);
-  return {&pool, &code_, windows, SpanSchedule(windows, pool.batch, pool.channels, threads_, binder)};
+  return {&pool,
+          this,
+          {{pool.windows, binder}, pool.batch, {pool.channels, pool.channels}, tiles_, threads_, binder}};
 }
 
 void Pool::launch(const Args& args, Stream& stream) {
   const Parameters& pool = *args.pool;
-  float* output = stream.resolve<float>(pool.output);
-  const auto visit = [&](const Span& span, const SpanInput& input) {
-    if (pool.pooling == math::Pooling::max) return args.code->take_max(input, output);
-    const bool inside_only = pool.pooling == math::Pooling::average;
-    args.code->take_average(
-        input, inside_only ? static_cast<float>(input.taps.size()) : taps_within_padding(args.windows, span),
-        output);
-  };
-  args.schedule.run(args.windows, stream.resolve<const float>(pool.input), pool.channels, stream, visit,
-                    [](Range) {});
+  const Pool& kernel = *args.kernel;
+  const Rows<float> output{stream.resolve<float>(pool.output), pool.channels};
+  args.spans.run(stream.resolve<const float>(pool.input), stream,
+                 [&](const SpanBlock& block, const Schedule::Task& task) {
+                   for (int64_t panel = task.panels.begin; panel < task.panels.end; ++panel) {
+                     kernel.channelwise_.pool(block, pool.pooling,
+                                              kernel.tiles_.columns_of({panel, panel + 1}, pool.channels),
+                                              output);
+                   }
+                 });
 }
 
 std::string Pool::describe(const Args& args) {
   constexpr const char* names[] = {"max", "average", "average_with_padding"};
   return fmt::format("{} batch={} channels={} {} tasks={}", names[static_cast<int>(args.pool->pooling)],
-                     args.pool->batch, args.pool->channels, args.windows.describe(),
-                     args.schedule.task_count());
+                     args.pool->batch, args.pool->channels, args.spans.windows().describe(),
+                     args.spans.schedule().task_count());
 }
 
 }  // namespace supple::cpu

@@ -10,20 +10,19 @@ class Pool {
 
   struct Args {
     const Parameters* pool;
-    const Channelwise* code;
-    Windows windows;
-    SpanSchedule schedule;
+    const Pool* kernel;
+    Spans spans;
   };
 
-  Pool(const Parameters& /*pool*/, Device& device)
-      : code_(Channelwise::chosen()), threads_(device.pool().size()) {}
+  Pool(const Parameters& pool, Device& device);
 
   Args bind(const Parameters& pool, runtime::Binder& binder) const;
   static void launch(const Args& args, Stream& stream);
   static std::string describe(const Args& args);
 
  private:
-  const Channelwise& code_;
+  const Tiles& tiles_;
+  const Channelwise& channelwise_;
   int threads_;
 };
 

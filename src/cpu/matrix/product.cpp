@@ -6,10 +6,10 @@ namespace {
 /// The depth of a product, cut into passes: each is a few whole segments, or part of one.
 class Passes {
  public:
-  explicit Passes(const Left& a) : a_(a), segments_{a.segments, a.segments}, depths_{a.depth, a.depth} {
-    if (a.rows <= tile_rows || a.segments * a.depth <= depth_per_pass) return;
-    segments_ = Pieces::up_to(std::max<int64_t>(depth_per_pass / a.depth, 1), a.segments);
-    depths_ = Pieces::up_to(depth_per_pass, a.depth, 16);
+  Passes(const Left& a, int64_t limit) : a_(a), segments_{a.segments, a.segments}, depths_{a.depth, a.depth} {
+    if (a.segments * a.depth <= limit) return;
+    segments_ = Pieces::up_to(std::max<int64_t>(limit / a.depth, 1), a.segments);
+    depths_ = Pieces::up_to(limit, a.depth, 16);
   }
 
   int64_t count() const { return segments_.count * depths_.count; }
@@ -44,6 +44,12 @@ class Passes {
   Pieces depths_;
 };
 
+int64_t longest_pass(const Tiles& tiles, const Left& a, std::span<const Panel> panels) {
+  // Panels that lie side by side in a wide matrix are read a few rows at a time, and so in memory's order.
+  if (panels.size() > 1 && panels[0].matrix.row_stride > 2 * tiles.panel_columns) return 16;
+  return a.rows > tile_rows ? depth_per_pass : max_size;
+}
+
 void prefetch_during(Strip& strip, const Panel& panel, const Passes::Pass& pass) {
   strip.upcoming = panel.matrix.from(pass.first_b_row(), 0).floats();
   strip.upcoming_floats = pass.a.segments * pass.a.depth * panel.matrix.row_stride;
@@ -53,7 +59,7 @@ void prefetch_during(Strip& strip, const Panel& panel, const Passes::Pass& pass)
 
 void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, const PanelRange& range,
               const Output& output, int64_t first_row) {
-  const Passes passes(a);
+  const Passes passes(a, longest_pass(tiles, a, panels.subspan(range.begin, range.size())));
   for (int64_t number = 0; number < passes.count(); ++number) {
     const Passes::Pass pass = passes[number];
     const bool is_last = number + 1 == passes.count();

@@ -40,7 +40,8 @@ Schedule::Schedule(const Shape& shape, int threads) : batch_(shape.batch) {
     blocks = round_up(blocks, threads_);
   }
   rows_ = Pieces::about(blocks, shape.rows);
-  panels_ = Pieces::about(divide_up(tasks, rows_.count), shape.panels);
+  const int64_t most_pieces = std::max<int64_t>(shape.panels / shape.panels_per_task, threads_);
+  panels_ = Pieces::about(std::min(divide_up(tasks, rows_.count), most_pieces), shape.panels);
 }
 
 Schedule::Task Schedule::task(int64_t index, int thread) const {

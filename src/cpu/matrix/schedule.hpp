@@ -47,7 +47,8 @@ class Schedule {
     int64_t columns = 0;
     int64_t depth = 0;
     int64_t panels = 0;
-    int64_t most_rows = 0;  ///< Of a block; 0 for as many as keep their depth in the cache.
+    int64_t most_rows = 0;        ///< Of a block; 0 for as many as keep their depth in the cache.
+    int64_t panels_per_task = 1;  ///< The fewest, as long as each thread still gets a task.
   };
 
   struct Task {

@@ -80,7 +80,7 @@ HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& sh
     sums.start(strip.start.from(row, 0), last);
     for (int64_t segment = 0; segment < left.segments; ++segment) {
       const float* a[rows];
-      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) a[r] = left.run(row + r, segment) + strip.a_offset;
+      if (!left.find_runs(row, segment, strip.a_offset, a)) continue;
       add_segment(sums, a, {strip.b.from(left.row_met_by(segment), 0).floats(), strip.b.row_stride},
                   left.depth, prefetcher);
     }
@@ -127,31 +127,44 @@ HWY_INLINE Floats sum_each(Floats (&vectors)[count]) {
   return vectors[0];
 }
 
-/// Works out a few sums whose depth lies along the vectors.
+/// Sums whose depth lies along the vectors.
 template <int rows, int columns>
-HWY_INLINE void dot_tile(const Strip& strip, int64_t row, int64_t column) {
+HWY_INLINE void add_dot_products(Sums<rows, columns>& sums, const Strip& strip, int64_t row, int64_t column) {
   const Left& left = strip.a;
-  Sums<rows, columns> sums;
-  sums.clear();
   for (int64_t segment = 0; segment < left.segments; ++segment) {
     const float* a[rows];
-    SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) a[r] = left.run(row + r, segment) + strip.a_offset;
+    if (!left.find_runs(row, segment, strip.a_offset, a)) continue;
     const float* b = strip.b.from(left.row_met_by(segment), column).floats();
     const auto add = [&](int64_t k, const auto& read) HWY_ATTR {
       SUPPLE_UNROLLED for (int c = 0; c < columns; ++c) {
         const Floats weights = read(b + c * strip.b.column_stride + k);
-        SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) sums.at[r][c] =
-            hn::MulAdd(read(a[r] + k), weights, sums.at[r][c]);
+        SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+          sums.at[r][c] = hn::MulAdd(read(a[r] + k), weights, sums.at[r][c]);
+        }
       }
     };
     int64_t k = 0;
     for (; k + lanes <= left.depth; k += lanes) add(k, [](const float* x) HWY_ATTR { return load(x); });
     if (k < left.depth) add(k, [&](const float* x) HWY_ATTR { return load_first(x, left.depth - k); });
   }
+}
+
+template <int rows, int columns>
+HWY_INLINE void dot_tile(const Strip& strip, int64_t row, int64_t column) {
+  // Four columns at a time: more could all fall into one set of the cache.
+  constexpr int part = std::min(columns, 4);
+  Floats products[rows][columns];
+  for (int first = 0; first < columns; first += part) {
+    Sums<rows, part> sums;
+    sums.clear();
+    add_dot_products(sums, strip, row, column + first);
+    SUPPLE_UNROLLED for (int i = 0; i < rows * part; ++i) products[i / part][first + i % part] =
+        sums.at[i / part][i % part];
+  }
   SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
     Sums<1, 1> line;
     line.start(strip.start.from(row + r, column), columns);
-    line.at[0][0] += sum_each(sums.at[r]);
+    line.at[0][0] += sum_each(products[r]);
     line.scale(strip.scale);
     line.finish(strip.addend.from(row + r, column), strip.relu, strip.c.from(row + r, column), columns);
   }

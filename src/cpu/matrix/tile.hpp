@@ -6,6 +6,9 @@
 
 #include "cpu/matrix/range.hpp"
 
+/// An array stays in registers only if every loop over it is unrolled whole.
+#define SUPPLE_UNROLLED _Pragma("GCC unroll 16")
+
 namespace supple::cpu {
 
 /// 6 rows of 4 vectors leave 8 of 32 registers for weights and broadcasts; with 16 registers, 2 vectors.
@@ -54,9 +57,25 @@ struct Left {
   int64_t segments = 1;
   /// The first row of the right side that each segment meets. If null, they follow one another.
   const int64_t* meets = nullptr;
+  /// The run that stands for all those wholly in a window's padding.
+  const float* padding = nullptr;
 
-  const float* run(int64_t row, int64_t segment) const {
-    return table != nullptr ? table[segment * rows + row] : matrix.data + row * matrix.stride;
+  /// Finds a segment of some rows, moved along by `offset`. Returns false if it is all padding.
+  template <int count>
+  [[gnu::always_inline]] bool find_runs(int64_t row, int64_t segment, int64_t offset,
+                                        const float* (&runs)[count]) const {
+    if (table == nullptr) {
+      SUPPLE_UNROLLED for (int r = 0; r < count; ++r) runs[r] =
+          matrix.data + (row + r) * matrix.stride + offset;
+      return true;
+    }
+    const float* const* entries = table + segment * rows + row;
+    SUPPLE_UNROLLED for (int r = 0; r < count; ++r) runs[r] = entries[r] + offset;
+    SUPPLE_UNROLLED for (int r = 0; r < count; ++r) {
+      if (entries[r] != padding) [[likely]]
+        return true;
+    }
+    return false;
   }
 
   int64_t row_met_by(int64_t segment) const { return meets != nullptr ? meets[segment] : segment * depth; }
@@ -92,6 +111,11 @@ struct Tiles {
   void (*pack)(const StridedMatrix& source, int64_t rows, int64_t columns, float* target) = nullptr;
 
   int64_t padded(int64_t columns) const { return (columns + lanes - 1) & -lanes; }
+
+  /// The columns of some panels, of `total` in all.
+  Range columns_of(Range panels, int64_t total) const {
+    return {panels.begin * panel_columns, std::min(panels.end * panel_columns, total)};
+  }
 
   /// Whether dot products would beat a tile, most of whose lanes would be idle.
   bool is_narrow(int64_t columns, int64_t depth) const {

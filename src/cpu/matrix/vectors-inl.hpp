@@ -12,9 +12,6 @@
 #include "cpu/matrix/tile.hpp"
 #include "cpu/simd-inl.hpp"
 
-/// An array of vectors stays in registers only if every loop over it is unrolled whole.
-#define SUPPLE_UNROLLED _Pragma("GCC unroll 16")
-
 HWY_BEFORE_NAMESPACE();
 namespace supple::cpu::HWY_NAMESPACE {
 
@@ -29,13 +26,17 @@ HWY_INLINE void with_vectors_for(int64_t columns, const Function& function) {
   function(std::integral_constant<int, vectors>());
 }
 
+/// `count`, which is at most `lanes`, in a form that lets the compiler make its mask without a branch.
+constexpr int64_t bounded(int64_t count) { return count & (2 * lanes - 1); }
+
 /// In memory, only the first `last` lanes of each row's last vector exist.
 template <int rows, int vectors>
 struct Sums {
   Floats at[rows][vectors];
 
   static HWY_INLINE Floats read(const float* row, int vector, int64_t last) {
-    return vector + 1 < vectors ? load(row + vector * lanes) : load_first(row + vector * lanes, last);
+    return vector + 1 < vectors ? load(row + vector * lanes)
+                                : load_first(row + vector * lanes, bounded(last));
   }
 
   HWY_INLINE void clear(float value = 0) {
@@ -78,7 +79,7 @@ struct Sums {
     }
     SUPPLE_UNROLLED for (int r = 0; r < rows; ++r, target.data += target.stride) {
       SUPPLE_UNROLLED for (int v = 0; v + 1 < vectors; ++v) store(at[r][v], target.data + v * lanes);
-      store_first(at[r][vectors - 1], target.data + (vectors - 1) * lanes, last);
+      store_first(at[r][vectors - 1], target.data + (vectors - 1) * lanes, bounded(last));
     }
   }
 };

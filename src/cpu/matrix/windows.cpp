@@ -1,6 +1,6 @@
 #include "cpu/matrix/windows.hpp"
 
-#include <fmt/core.h>
+#include "base/error.hpp"
 
 namespace supple::cpu {
 namespace {
@@ -29,7 +29,9 @@ Windows::Windows(math::Array<math::Window> windows, runtime::Binder& binder) {
     const Range used{taps_inside(window, window.output - 1).begin, taps_inside(window, 0).end};
     *axes++ = {window, used};
     outputs_ *= window.output;
-    taps_ *= window.size;
+    require<RunError>(!__builtin_mul_overflow(taps_, window.size, &taps_) && taps_ <= max_size,
+                      "a sliding window has more than {} taps", max_size);
+
     used_taps_ *= used.size();
     is_pointwise_ &=
         window.size == 1 && window.stride == 1 && window.pad_before == 0 && window.output == window.input;
@@ -47,17 +49,6 @@ std::string Windows::describe() const {
   return fmt::format("input={} output={} size={} stride={} dilation={} pad={}", list(&Axis::input),
                      list(&Axis::output), list(&Axis::size), list(&Axis::stride), list(&Axis::dilation),
                      list(&Axis::pad_before));
-}
-
-int64_t Windows::list_taps(const Span& span, Tap* taps) const {
-  const int64_t length = span.axes[rank() - 1].end_tap - span.axes[rank() - 1].first_tap;
-  const int64_t dilation = last().dilation;
-  int64_t count = 0;
-  for_each_line(span, [&](Tap first) {
-    for (int64_t i = 0; i < length; ++i)
-      taps[count++] = {first.index + i, first.used + i, first.input + i * dilation};
-  });
-  return count;
 }
 
 void Windows::start(Span& span, Range positions) const {

@@ -34,9 +34,10 @@ struct Span {
   } axes[max_rank];
 };
 
-struct Tap {
-  int64_t index = 0;  ///< Among all of a window's taps.
-  int64_t used = 0;   ///< Among those that any window of this shape may have inside the input.
+/// A window's taps along the last axis, from the first that lies inside the input.
+struct Line {
+  int64_t index = 0;  ///< Of that tap, among all of the window's.
+  int64_t used = 0;   ///< Likewise, among the used ones.
   int64_t input = 0;  ///< What it reads for a span's first output.
 };
 
@@ -54,8 +55,11 @@ class Windows {
   const Axis& last() const { return axes_.back(); }
 
   int64_t outputs_per_item() const { return outputs_; }
-  int64_t taps() const { return taps_; }
+
   int64_t used_taps() const { return used_taps_; }
+
+  int64_t taps() const { return taps_; }
+  bool leaves_input_along_last_axis() const { return last().pad_before > 0 || inner_end_ < last().output; }
 
   /// Whether each output reads just the input at its own position.
   bool is_pointwise() const { return is_pointwise_; }
@@ -68,25 +72,22 @@ class Windows {
     for (start(span, positions); span.position < positions.end; advance(span, positions.end)) visit(span);
   }
 
-  /// Visits the first tap inside the input of each line of taps along the last axis.
+  /// Visits, in order, the lines that have a tap inside the input.
   template <class Visit>
   void for_each_line(const Span& span, const Visit& visit) const {
     const auto& along = span.axes[rank() - 1];
     if (along.first_tap >= along.end_tap) return;
-    const auto finish = [&](Tap tap) { visit(extend(tap, span, rank() - 1, along.first_tap)); };
+    const auto finish = [&](Line line) { visit(extend(line, span, rank() - 1, along.first_tap)); };
     if (rank() == 1) return finish({0, 0, span.item});
     walk(span, 0, {0, 0, span.item}, finish);
   }
-
-  /// Lists the taps inside the input, and returns how many there are.
-  int64_t list_taps(const Span& span, Tap* taps) const;
 
  private:
   void start(Span& span, Range positions) const;
   void advance(Span& span, int64_t end) const;
   void measure(Span& span, int64_t first_axis, int64_t end) const;
 
-  Tap extend(Tap outer, const Span& span, int64_t index, int64_t tap) const {
+  Line extend(Line outer, const Span& span, int64_t index, int64_t tap) const {
     const Axis& axis = axes_[index];
     return {outer.index * axis.size + tap, outer.used * axis.used.size() + tap - axis.used.begin,
             outer.input * axis.input + span.axes[index].output * axis.stride + tap * axis.dilation -
@@ -94,18 +95,20 @@ class Windows {
   }
 
   template <class Visit>
-  void walk(const Span& span, int64_t axis, Tap outer, const Visit& visit) const {
+  void walk(const Span& span, int64_t axis, Line outer, const Visit& visit) const {
     for (int64_t tap = span.axes[axis].first_tap; tap < span.axes[axis].end_tap; ++tap) {
-      const Tap inner = extend(outer, span, axis, tap);
+      const Line inner = extend(outer, span, axis, tap);
       axis + 2 == rank() ? visit(inner) : walk(span, axis + 1, inner, visit);
     }
   }
 
   math::Array<Axis> axes_;
   int64_t outputs_ = 1;
+
   int64_t taps_ = 1;
   int64_t used_taps_ = 1;
   int64_t inner_end_ = 0;  // Along the last axis, the first output whose window passes the input's end.
+
   bool is_pointwise_ = true;
 };
 

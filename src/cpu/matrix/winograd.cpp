@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <atomic>
-#include <utility>
 
 #include "cpu/matrix/arena.hpp"
 #include "cpu/matrix/product.hpp"
@@ -163,17 +162,16 @@ const Winograd::Plan* Winograd::bind(const math::Conv& conv, const Windows& wind
                                           schedule,
                                           {binder, threads, floats},
                                           {binder, threads, inputs_},
-                                          {binder, threads, 1}};
+                                          {binder, threads}};
 }
 
 bool Winograd::run(const Plan& plan, const float* input, const Output& output, Stream& stream) const {
-  for (int thread = 0; thread < plan.schedule.threads(); ++thread)
-    *plan.first_tile_held.of(stream, thread) = -1;
+  plan.block_in_points.forget(stream, plan.schedule.threads());
   std::atomic<bool> finite = true;
   plan.schedule.run(stream.pool(), [&](const Schedule::Task& task) {
     const Rows<float> inputs{plan.points.of(stream, task.thread), input_stride_};
     const Rows<float> sums{inputs.from(plan.schedule.most_rows(), 0).data, sum_stride_};
-    if (std::exchange(*plan.first_tile_held.of(stream, task.thread), task.rows.begin) != task.rows.begin) {
+    if (plan.block_in_points.change_to(task.rows, stream, task.thread)) {
       transform_input(plan, task.rows, input, plan.zeros.of(stream, task.thread), inputs);
     }
     for (int64_t panel = task.panels.begin; panel < task.panels.end; ++panel) {
@@ -182,8 +180,7 @@ bool Winograd::run(const Plan& plan, const float* input, const Output& output, S
         points.next = *next * form_.points();
       multiply(tiles_, {task.rows.size(), inputs_, {inputs.data, inputs.stride}}, panels_, points,
                Output(sums), 0);
-      const Range columns{panel * tiles_.panel_columns,
-                          std::min((panel + 1) * tiles_.panel_columns, outputs_)};
+      const Range columns = tiles_.columns_of({panel, panel + 1}, outputs_);
       if (!transform_output(plan, task.rows, columns, {sums.data, sums.stride}, output)) finite = false;
     }
   });

@@ -24,7 +24,7 @@ class Winograd {
     Schedule schedule;
     PerThread<float> points;  ///< A block of transformed inputs, then its sums for one panel.
     PerThread<float> zeros;
-    PerThread<int64_t> first_tile_held;  ///< In `points`, which tasks on other panels of those tiles reuse.
+    LastBlock block_in_points;
   };
 
   /// Null if no shape of this convolution would gain.

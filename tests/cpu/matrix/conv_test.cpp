@@ -84,7 +84,7 @@ TEST(Conv, MatchesTheDefinitionOnRandomShapes) {
   std::minstd_rand random(1);
   constexpr int64_t channels[][3] = {{1, 1, 5},  {1, 3, 20}, {1, 35, 7}, {2, 5, 18}, {3, 2, 3},
                                      {21, 1, 1}, {70, 1, 1}, {9, 1, 2},  {19, 4, 4}, {5, 3, 8},
-                                     {2, 37, 2}, {1, 17, 1}, {1, 4, 70}};
+                                     {2, 37, 2}, {23, 1, 3}, {15, 2, 5}, {1, 17, 1}, {1, 4, 70}};
   for (int round = 0; round < 220; ++round) {
     SCOPED_TRACE(round);
     const auto& [groups, inputs, outputs] = channels[round % std::size(channels)];
@@ -101,6 +101,8 @@ TEST(Conv, HandlesTheUsualLayers) {
   check({1, 1, 800, 17, {same(20, 3, 2)}, Ending::multiply_negate});
   check({1, 96, 1, 1, {same(30, 3), same(31, 3)}, Ending::multiply_negate});
   check({1, 1, 1, 258, {window(640, 256, 128)}});
+  check({1, 1, 1, 1, {same(300, 41)}});
+  check({1, 1, 40, 20, {window(14, 3, 1, 6, 6, 6), window(15, 3, 1, 6, 6, 6)}});
   check({1, 1, 128, 1, {window(1, 1)}});
   check({2, 1, 8, 9, {window(1, 1), window(20, 5), window(1, 1)}});
 }

@@ -108,6 +108,8 @@ TEST(MatMul, SplitsLargeProductsIntoPassesAndTasks) {
   for (const bool constant : {true, false}) {
     check({20, 130, 1601, constant, Layout::row_major, Ending::add_relu, true});
     check({401, 67, 40, constant, Layout::transposed, Ending::multiply_negate, true});
+    check({900, 70, 20, constant, Layout::row_major, Ending::add});
+    check({3, 2500, 90, constant, Layout::row_major, Ending::add_relu, true});
     check({1, 700, 900, constant, Layout::transposed, Ending::add, true});
   }
 }
@@ -167,7 +169,7 @@ TEST(MatMul, JoinsWeightsAndGivesTheirBytesBack) {
 
 template <class T>
 void check_type() {
-  constexpr int64_t rows = 5, columns = 70, depth = 41;
+  constexpr int64_t rows = 5, columns = 70, depth = 141;
   std::vector<T> a, b, expected(2 * rows * columns), result(expected.size(), 1);
   for (const float x : random_floats(2 * rows * depth, 1)) a.push_back(static_cast<T>(int(x * 100)));
   for (const float x : random_floats(depth * columns, 2)) b.push_back(static_cast<T>(int(x * 100)));
@@ -191,10 +193,12 @@ void check_type() {
 }
 
 TEST(MatMul, ComputesInOtherTypes) {
-  check_type<double>();
-  check_type<std::int32_t>();
-  check_type<std::int64_t>();
-  check_type<std::uint64_t>();
+  for_each_target([] {
+    check_type<double>();
+    check_type<std::int32_t>();
+    check_type<std::int64_t>();
+    check_type<std::uint64_t>();
+  });
 }
 
 }  // namespace
