@@ -62,6 +62,7 @@ constexpr const TypeInfo& info_of(DataType type) {
 constexpr int size_of(DataType type) { return info_of(type).size; }
 constexpr const char* name_of(DataType type) { return info_of(type).name; }
 constexpr bool is_float(DataType type) { return info_of(type).kind == TypeKind::floating; }
+constexpr bool is_half(DataType type) { return type == DataType::float16 || type == DataType::bfloat16; }
 constexpr bool is_signed_integer(DataType type) { return info_of(type).kind == TypeKind::signed_integer; }
 constexpr bool is_unsigned_integer(DataType type) { return info_of(type).kind == TypeKind::unsigned_integer; }
 constexpr bool is_integer(DataType type) { return is_signed_integer(type) || is_unsigned_integer(type); }

@@ -4,7 +4,10 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+
+#include <supple/data_type.hpp>
 
 #include "base/memory.hpp"
 
@@ -14,7 +17,7 @@ class MappedFile;
 
 /// The bytes of a constant tensor, held once: in the model's file while it loads, and afterwards in memory
 /// of their own or only in the form that a kernel packed them into. Thread-safe.
-class Weight {
+class Weight : public std::enable_shared_from_this<Weight> {
  public:
   /// A rearranged copy that a kernel works from.
   struct Packed {
@@ -36,6 +39,13 @@ class Weight {
   /// The bytes that `pack` gets may be unaligned.
   ConstMemory packed(const std::string& key, const std::function<Packed(const std::byte* original)>& pack);
 
+  /// For float32 elements: the same, rounded to a 16-bit float; null if they are out of its range. That copy
+  /// is then the only one, so `bytes` gives the rounded values.
+  std::shared_ptr<Weight> narrowed(DataType type);
+
+  /// For elements of a 16-bit float `type`: the same as float32, which take memory only while they are read.
+  std::shared_ptr<Weight> widened(DataType type);
+
   /// Stops depending on the model's file.
   void detach();
 
@@ -52,6 +62,9 @@ class Weight {
   std::weak_ptr<const std::byte> borrowed_;  // Live while a kernel reads the bytes as they are.
   std::map<std::string, Packed> forms_;
   const Packed* complete_form_ = nullptr;
+  std::optional<DataType> narrow_type_;
+  std::shared_ptr<Weight> narrow_;  // Null with a `narrow_type_` if the elements do not fit that.
+  std::weak_ptr<Weight> wide_;
 };
 
 }  // namespace supple

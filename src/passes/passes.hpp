@@ -71,6 +71,10 @@ ir::Value extract_bias(ir::Value value, const Uses& uses);
 /// A Map moves above the views that part it from something that it can be fused with.
 ir::Value sink_views(ir::Value value, const Uses& uses);
 
+// casts.cpp
+/// A kernel reads and writes 16-bit floats itself, in place of the Casts around it.
+ir::Value absorb_casts(ir::Value value, const Uses& uses);
+
 // merged_products.cpp
 /// Products of one matrix with several constants, as for Q, K and V, become slices of one product.
 void merge_products(ir::Module& module);

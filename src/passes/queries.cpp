@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "base/elements.hpp"
 
@@ -14,6 +15,14 @@ using math::Formula;
 namespace {
 
 bool is_not_unit(Dim size) { return size != 1; }
+
+Value above_views(Value value) {
+  constexpr int max_views = 8;
+  for (int i = 0; i < max_views && value.producer() != nullptr && value.producer()->is_view(); ++i) {
+    value = value.input(0);
+  }
+  return value;
+}
 
 }  // namespace
 
@@ -37,11 +46,33 @@ bool may_fail(const Node& node) {
 }
 
 Value viewed_constant(Value value) {
-  constexpr int max_views = 8;
-  for (int i = 0; i < max_views && value.producer() != nullptr && value.producer()->is_view(); ++i) {
-    value = value.input(0);
-  }
+  value = above_views(value);
   return value.as<Constant>() != nullptr ? value : Value();
+}
+
+Value widened_half(Value value) {
+  if (!value || value.type() != DataType::float32) return {};
+  value = above_views(value);
+  return formula_of(value) == Formula::Cast && is_half(value.input(0).type()) ? value.input(0) : Value();
+}
+
+const Tape* tape_of(const Operation& operation) {
+  if (const auto* op = std::get_if<Map>(&operation)) return &op->tape;
+  if (const auto* op = std::get_if<MatMul>(&operation)) return &op->epilogue;
+  if (const auto* op = std::get_if<Conv>(&operation)) return &op->epilogue;
+  if (const auto* op = std::get_if<Attention>(&operation)) return &op->scores;
+  return nullptr;
+}
+
+Tape* tape_of(Operation& operation) { return const_cast<Tape*>(tape_of(std::as_const(operation))); }
+
+std::size_t first_tape_input(const Node& node) {
+  return node.as<Map>() != nullptr ? 0 : first_epilogue_input;
+}
+
+bool is_factor(const Node& node, std::size_t input) {
+  if (node.as<Normalize>() != nullptr) return input > 0;
+  return input == 2 && (node.as<MatMul>() != nullptr || node.as<Conv>() != nullptr);
 }
 
 Dim aligned_size(Value x, int rank, int axis) { return axis < rank - x.rank() ? 1 : x.size(axis - rank); }

@@ -17,6 +17,19 @@ bool may_fail(const ir::Node& node);
 /// The constant that `value` is a view of, or null.
 ir::Value viewed_constant(ir::Value value);
 
+/// The 16-bit floats of which `value` is a Cast to float32, or a view of that; otherwise null.
+ir::Value widened_half(ir::Value value);
+
+/// A Map's tape, an epilogue, or an Attention's scores; null for the other operations.
+const ir::Tape* tape_of(const ir::Operation& operation);
+ir::Tape* tape_of(ir::Operation& operation);
+
+/// Which input of a node with a tape is the first that the tape reads.
+std::size_t first_tape_input(const ir::Node& node);
+
+/// Whether this input is a bias or a norm's scale, which kernels take only as float32.
+bool is_factor(const ir::Node& node, std::size_t input);
+
 /// The size of `x` along an axis of something with `rank` axes that it broadcasts to.
 ir::Dim aligned_size(ir::Value x, int rank, int axis);
 
