@@ -1,3 +1,9 @@
+// Allocating registers loop by loop, GCC spills a vector of weights in the tile's innermost one, with several
+// registers still free. That costs 6%.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("ira-region=one")
+#endif
+
 #include "cpu/matrix/tile.hpp"
 
 #include <cstring>
@@ -45,21 +51,23 @@ HWY_INLINE void add_step(Sums<rows, vectors>& sums, const float* const (&a)[rows
 template <int rows, int vectors>
 HWY_INLINE void add_segment(Sums<rows, vectors>& sums, const float* const (&a)[rows], Rows<const float> b,
                             int64_t depth, Prefetcher& prefetcher) {
-  // Two units with a latency of four need eight independent sums, so a small tile keeps several sets. Each
-  // set takes its own stretch of the depth, since memory delivers two streams faster than one.
+  // Two units with a latency of four need eight independent sums, so a small tile keeps several sets.
   constexpr int sets = std::clamp(8 / (rows * vectors), rows <= 2 ? 2 : 1, 4);
   int64_t k = 0;
   if constexpr (sets > 1) {
     Sums<rows, vectors> others[sets - 1];
     SUPPLE_UNROLLED for (int set = 1; set < sets; ++set) others[set - 1].clear();
-    const int64_t stretch = depth / sets;
-    for (int64_t step = 0; step < stretch; ++step) {
+    // Memory delivers several streams faster than one, if they are long enough for its prefetcher.
+    const int64_t steps = depth / sets;
+    const int64_t apart = steps >= 128 ? steps : 1;
+    const int64_t step = steps >= 128 ? 1 : sets;
+    for (int64_t first = 0; first < steps * step; first += step) {
       SUPPLE_UNROLLED for (int set = 0; set < sets; ++set) {
-        const int64_t row = set * stretch + step;
+        const int64_t row = first + set * apart;
         add_step(set == 0 ? sums : others[set - 1], a, row, b.data + row * b.stride);
       }
     }
-    k = sets * stretch;
+    k = sets * steps;
     b.data += k * b.stride;
     SUPPLE_UNROLLED for (int set = 1; set < sets; ++set) sums.add(others[set - 1]);
   }
