@@ -8,7 +8,7 @@ class Describer final : runtime::Binder {
  public:
   std::string describe(cpu::Device& device, const math::Conv& conv) {
     const auto kernel = device.kernels().prepare(conv.name, &conv);
-    return kernel->describe(kernel->bind(&conv, *this).args);
+    return kernel->describe(kernel->bind(&conv, *this).args, *device.make_stream());
   }
 
  private:
