@@ -1,4 +1,4 @@
-"""Exports BERT-base, ResNet-50 or GPT-2 to ONNX from its published weights.
+"""Exports BERT-base, ResNet-50, GPT-2 or Flan-T5's encoder to ONNX from its published weights.
 
 tools/models.py runs this in the export environment. It writes `model.onnx` and the tokenizer or the
 configuration into the given folder.
@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import onnx
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
@@ -107,6 +109,20 @@ def gpt2() -> Recipe:
     return Recipe(repository, "tokenizer.json", network, forward, inputs, outputs)
 
 
+def t5() -> Recipe:
+    def forward(network: Any, ids: torch.Tensor, mask: torch.Tensor) -> Any:
+        return (network(input_ids=ids, attention_mask=mask).last_hidden_state,)
+
+    repository = "google/flan-t5-small"
+    tokens = {0: "batch", 1: "sequence"}
+    inputs = {
+        "input_ids": (torch.randint(1000, 2000, (2, 9)), tokens),
+        "attention_mask": (padded_mask(2, 9), tokens),
+    }
+    network = transformers.T5EncoderModel.from_pretrained(repository)
+    return Recipe(repository, "tokenizer.json", network, forward, inputs, {"last_hidden_state": tokens})
+
+
 def export(recipe: Recipe, exporter: str, file: Path) -> None:
     examples = tuple(example for example, _ in recipe.inputs.values())
     input_axes = {name: axes for name, (_, axes) in recipe.inputs.items()}
@@ -121,7 +137,30 @@ def export(recipe: Recipe, exporter: str, file: Path) -> None:
         torch.onnx.export(Flat(recipe).eval(), examples, file, **names, **options)
 
 
-RECIPES = {"bert": bert, "resnet": resnet, "gpt2": gpt2}
+def convert_naively(file: Path) -> None:
+    """Makes every float32 tensor, constant and Cast float16, with no thought for what then overflows."""
+    wide, narrow = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16
+    model = onnx.load(file)
+    graph = model.graph
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    for tensor in (*graph.initializer, *(attribute.t for attribute in attributes)):
+        if tensor.data_type == wide:
+            values = onnx.numpy_helper.to_array(tensor)
+            limit = np.finfo(np.float16).max  # Masks are the only constants beyond it.
+            tensor.CopyFrom(
+                onnx.numpy_helper.from_array(values.clip(-limit, limit).astype(np.float16), tensor.name)
+            )
+    for attribute in attributes:
+        if attribute.name == "to" and attribute.i == wide:
+            attribute.i = narrow
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        if value.type.tensor_type.elem_type == wide:
+            value.type.tensor_type.elem_type = narrow
+    file.with_name(f"{file.name}.data").unlink(missing_ok=True)
+    onnx.save(model, file)
+
+
+RECIPES = {"bert": bert, "resnet": resnet, "gpt2": gpt2, "t5": t5}
 
 
 def main() -> None:
@@ -129,11 +168,14 @@ def main() -> None:
     parser.add_argument("family", choices=RECIPES)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--exporter", choices=["dynamo", "torchscript"], default="dynamo")
+    parser.add_argument("--float16", action="store_true", help="convert the exported file naively")
     arguments = parser.parse_args()
 
     torch.manual_seed(0)
     recipe = RECIPES[arguments.family]()
     export(recipe, arguments.exporter, arguments.folder / "model.onnx")
+    if arguments.float16:
+        convert_naively(arguments.folder / "model.onnx")
     shutil.copyfile(hf_hub_download(recipe.repository, recipe.companion), arguments.folder / recipe.companion)
 
 

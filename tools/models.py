@@ -65,9 +65,18 @@ class Export:
 
     family: str
     exporter: str
+    options: tuple[str, ...] = ()
 
     def write(self, folder: Path) -> None:
-        _run(_export_python(), TOOLS / "export.py", self.family, folder, "--exporter", self.exporter)
+        _run(
+            _export_python(),
+            TOOLS / "export.py",
+            self.family,
+            folder,
+            "--exporter",
+            self.exporter,
+            *self.options,
+        )
 
 
 _MAGIKA = "magika/models/standard_v3_3"
@@ -84,6 +93,8 @@ SOURCES: dict[str, Wheel | Hub | Export] = {
     "bert": Export("bert", "dynamo"),
     "resnet": Export("resnet", "dynamo"),
     "gpt2": Export("gpt2", "dynamo"),
+    "t5": Export("t5", "dynamo"),
+    "t5-float16": Export("t5", "dynamo", ("--float16",)),
     "bert-torchscript": Export("bert", "torchscript"),
     "resnet-torchscript": Export("resnet", "torchscript"),
     "gpt2-torchscript": Export("gpt2", "torchscript"),
