@@ -20,6 +20,11 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   group.add_option("--device", load.device, "Where to run")->capture_default_str();
   group.add_option("--threads", load.threads, "By default, as many as the process may use");
   group.add_flag("!--no-optimize", load.optimize, "Turn off fusion and rewriting");
+  group.add_option_function<std::string>(
+      "--precision", [&load](const std::string& name) { load.precision = parse_precision(name); },
+      "float32, float16 or bfloat16");
+  group.add_flag_callback(
+      "--check-floats", [&load] { load.check_floats = true; }, "Keep the float status; `run` prints it");
   group.add_option("--memory-limit", load.memory_limit, "Such as 512MiB")->transform(CLI::AsSizeValue(true));
   group.add_option("--plugin,--plugins", load.plugins, "A library of custom operators; may be repeated")
       ->allow_extra_args(false);

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <set>
 
 #include "inputs.hpp"
@@ -6,18 +7,21 @@
 namespace supple::cli {
 namespace {
 
+Json element(const Tensor& tensor, std::int64_t index) {
+  return visit_type(tensor.type(), [&]<class T>(T) -> Json {
+    if constexpr (std::is_class_v<T>) {
+      return widen(tensor.values<T>()[index]);
+    } else {
+      return tensor.values<T>()[index];
+    }
+  });
+}
+
 /// The first few elements.
 Json preview(const Tensor& tensor) {
   Json values = Json::array();
-  for (std::int64_t i = 0; i < std::min<std::int64_t>(tensor.size(), 6); ++i) {
-    visit_type(tensor.type(), [&]<class T>(T) {
-      if constexpr (std::is_class_v<T>) {
-        values.push_back(widen(tensor.values<T>()[i]));
-      } else {
-        values.push_back(tensor.values<T>()[i]);
-      }
-    });
-  }
+  for (std::int64_t i = 0; i < std::min<std::int64_t>(tensor.size(), 6); ++i)
+    values.push_back(element(tensor, i));
   return values;
 }
 
@@ -30,6 +34,66 @@ void print_output(const Json& output) {
   if (output.contains("file")) text += " -> " + printable(output["file"].get<std::string>());
   fmt::print("{}: {} [{}]{}\n", printable(output["name"].get<std::string>()),
              output["dtype"].get<std::string>(), fmt::join(output["shape"].get<Tensor::Shape>(), ", "), text);
+}
+
+/// Of the finite elements, and how many others there are.
+Json range_of(const Tensor& tensor) {
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
+  std::int64_t others = 0;
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    const double value = element(tensor, i).is_boolean() ? 0 : element(tensor, i).get<double>();
+    low = std::isfinite(value) ? std::min(low, value) : low;
+    high = std::isfinite(value) ? std::max(high, value) : high;
+    others += std::isfinite(value) ? 0 : 1;
+  }
+  return {{"dtype", name_of(tensor.type())},
+          {"shape", tensor.shape()},
+          {"min", low},
+          {"max", high},
+          {"not_finite", others}};
+}
+
+/// A fused kernel does not keep a node's inputs, so a second run fetches them.
+Json describe_status(const Model& model, const NamedTensors& inputs, std::optional<Dump>& dump) {
+  const FloatStatus status = model.float_status(true);
+  Json result{{"overflow", status.overflow},
+              {"invalid", status.invalid},
+              {"divide_by_zero", status.divide_by_zero},
+              {"node", status.label.empty() ? Json() : Json(status.node)},
+              {"label", status.label},
+              {"inputs", Json::array()}};
+  if (status.label.empty() || status.label.starts_with("input ") || status.label.starts_with("weight "))
+    return result;
+  if (dump) dump->stop();
+  bool has_faulted = false;  // In a loop, the trip to show is the first that goes wrong.
+  const Subscription watching = model.watch(status.label, [&](const NodeValues& values) {
+    if (has_faulted) return;
+    result["inputs"].clear();
+    for (const Tensor& input : values.inputs) result["inputs"].push_back(input ? range_of(input) : Json());
+    for (const Tensor& output : values.outputs)
+      has_faulted = has_faulted || (output && range_of(output)["not_finite"] > 0);
+  });
+  model.run(inputs);
+  return result;
+}
+
+void print_status(const Json& status) {
+  std::vector<std::string> faults;
+  for (const char* fault : {"overflow", "invalid", "divide_by_zero"}) {
+    if (status[fault]) faults.emplace_back(fault);
+  }
+  fmt::print("float status: {}\n", faults.empty() ? "clear" : fmt::format("{}", fmt::join(faults, ", ")));
+  if (status["node"].is_null()) return;
+  fmt::print(fmt::runtime(status["inputs"].empty() ? "first NaN in {}\n" : "first at {}\n"),
+             status["label"].get<std::string>());
+  for (int index = 0; const Json& input : status["inputs"]) {
+    if (++index; input.is_null()) continue;
+    fmt::print("  input {}: {} [{}] from {:.6g} to {:.6g}, {} not finite\n", index - 1,
+               input["dtype"].get<std::string>(), fmt::join(input["shape"].get<Tensor::Shape>(), ", "),
+               input["min"].get<double>(), input["max"].get<double>(),
+               input["not_finite"].get<std::int64_t>());
+  }
 }
 
 }  // namespace
@@ -74,10 +138,14 @@ void run(const Arguments& arguments) {
     result["outputs"].push_back(std::move(output));
   }
   if (trace) result["trace"] = trace->lines();
+  if (arguments.load.check_floats) result["float_status"] = describe_status(model, inputs, dump);
+  if (arguments.load.precision) result["repairs"] = model.repairs();
   if (dump) result["dump"] = dump->files();
   if (arguments.json) return print(result);
   print_trace(stdout);
   for (const Json& output : result["outputs"]) print_output(output);
+  if (result.contains("float_status")) print_status(result["float_status"]);
+  for (const Json& node : result["repairs"]) fmt::print("repaired {}\n", printable(node.get<std::string>()));
   for (const Json& file : result["dump"]) fmt::print("dumped {}\n", printable(file.get<std::string>()));
 }
 

@@ -86,6 +86,24 @@ nb::object shape_of(const TensorInfo& info) {
 }
 
 void bind_descriptions(nb::module_& module) {
+  nb::class_<FloatStatus>(module, "FloatStatus")
+      .def_ro("overflow", &FloatStatus::overflow)
+      .def_ro("invalid", &FloatStatus::invalid)
+      .def_ro("divide_by_zero", &FloatStatus::divide_by_zero)
+      .def_prop_ro(
+          "node",
+          [](const FloatStatus& self) { return self.label.empty() ? nb::none() : nb::cast(self.node); })
+      .def_prop_ro(
+          "label",
+          [](const FloatStatus& self) { return self.label.empty() ? nb::none() : nb::cast(self.label); })
+      .def("__bool__", [](const FloatStatus& self) { return static_cast<bool>(self); })
+      .def("__repr__", [](nb::handle self) {
+        return nb::str(
+                   "FloatStatus(overflow={0.overflow}, invalid={0.invalid}, "
+                   "divide_by_zero={0.divide_by_zero}, node={0.node!r})")
+            .format(self);
+      });
+
   nb::class_<TensorInfo>(module, "TensorInfo")
       .def_ro("name", &TensorInfo::name)
       .def_prop_ro("dtype",
@@ -125,6 +143,13 @@ void bind_context(nb::module_& module) {
              return holding_functions(BoundContext{self.p->context.copy(), self.p->model},
                                       self.h.attr("_functions"));
            })
+      .def(
+          "float_status",
+          [](const BoundContext& self, bool debug) { return self.context.float_status(debug); },
+          "debug"_a = false)
+      .def(
+          "clear_float_status",
+          [](BoundContext& self, bool debug) { self.context.clear_float_status(debug); }, "debug"_a = false)
       .def("reset", [](BoundContext& self) { self.context.reset(); })
       .def("cancel", [](BoundContext& self) { self.context.cancel(); })
       .def("close", [](BoundContext& self) { self.context.close(); });
@@ -160,6 +185,9 @@ void bind_model(nb::module_& module) {
                                      self.h.attr("_functions"));
           },
           "carry"_a = nb::none())
+      .def("float_status", &Model::float_status, "debug"_a = false)
+      .def("clear_float_status", &Model::clear_float_status, "debug"_a = false)
+      .def_prop_ro("repairs", &Model::repairs)
       .def("statistics",
            [](const Model& self) {
              const Statistics totals = self.statistics();
@@ -183,12 +211,15 @@ void bind_model(nb::module_& module) {
 }
 
 nb::object load(nb::handle source, std::string device, std::optional<int> threads, bool optimize,
+                const std::optional<std::string>& precision, std::optional<bool> check_floats,
                 std::optional<std::int64_t> memory_limit, std::optional<std::filesystem::path> failure_dump,
                 std::optional<std::vector<std::filesystem::path>> plugins, nb::handle operators,
                 nb::handle conditions, nb::handle fallback) {
   LoadOptions options{.device = std::move(device),
                       .threads = threads.value_or(0),
                       .optimize = optimize,
+                      .precision = precision ? std::optional(parse_precision(*precision)) : std::nullopt,
+                      .check_floats = check_floats,
                       .memory_limit = memory_limit.value_or(0),
                       .failure_dump = std::move(failure_dump).value_or(""),
                       .plugins = std::move(plugins).value_or(std::vector<std::filesystem::path>())};
@@ -215,9 +246,9 @@ NB_MODULE(_core, module) {
   bind_context(module);
   bind_model(module);
   module.def("load", load, "model"_a, nb::kw_only(), "device"_a = "cpu", "threads"_a = nb::none(),
-             "optimize"_a = true, "memory_limit"_a = nb::none(), "failure_dump"_a = nb::none(),
-             "plugins"_a = nb::none(), "operators"_a = nb::none(), "conditions"_a = nb::none(),
-             "fallback"_a = nb::none());
+             "optimize"_a = true, "precision"_a = nb::none(), "check_floats"_a = nb::none(),
+             "memory_limit"_a = nb::none(), "failure_dump"_a = nb::none(), "plugins"_a = nb::none(),
+             "operators"_a = nb::none(), "conditions"_a = nb::none(), "fallback"_a = nb::none());
   module.def("devices", supple::devices);
   module.attr("__version__") = supple::version();
 }

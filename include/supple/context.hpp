@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include <supple/float_status.hpp>
 #include <supple/run.hpp>
 
 namespace supple::api {
@@ -40,6 +41,11 @@ class Context {
   void reset();
   /// A context that goes on from the same state.
   Context copy() const;
+
+  /// The normal and the debug status are independent, and stay set until cleared.
+  /// Both throw `RunError` unless the model keeps them: see `LoadOptions::check_floats`.
+  FloatStatus float_status(bool debug = false) const;
+  void clear_float_status(bool debug = false);
 
   /// Stops the run under way, if there is one, which throws `RunError`. Any thread may call it.
   void cancel();

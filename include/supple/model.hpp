@@ -18,6 +18,11 @@ struct LoadOptions {
   int threads = 0;
   /// False turns off all fusion and rewriting, for comparison.
   bool optimize = true;
+  /// float16 or bfloat16 stores weights and activations so, and moves the nodes that overflow back to
+  /// float32. float32 widens a 16-bit model. By default, each value has the type that the file gives it.
+  std::optional<DataType> precision;
+  /// Whether to keep the float status. By default, if `precision` is reduced or the graph reads the status.
+  std::optional<bool> check_floats;
   /// In bytes, for all models of the process together. 0 means the machine's or container's memory.
   std::int64_t memory_limit = 0;
   /// Gives the memory of weights, workspaces and outputs. It must be thread-safe, and outlive all of them.
@@ -65,6 +70,12 @@ class Model {
 
   Context context(const ContextOptions& options = {}) const;
 
+  /// The status of the runs through `run`. Both throw `RunError` unless it is kept: see `check_floats`.
+  FloatStatus float_status(bool debug = false) const;
+  void clear_float_status(bool debug = false) const;
+  /// The names of the nodes that overflows have moved to float32.
+  std::vector<std::string> repairs() const;
+
   [[nodiscard]] Trace trace() const;
   [[nodiscard]] Profile profile() const;
   /// Shows the tensors of each node whose name or operator matches `pattern`, a shell's wildcard pattern,
@@ -89,6 +100,9 @@ class Model {
 
   std::shared_ptr<State> state_;
 };
+
+/// "float32", "float16" or "bfloat16". Throws `InputError`.
+DataType parse_precision(std::string_view name);
 
 /// The devices that work here.
 std::vector<std::string> devices();

@@ -46,6 +46,18 @@ class TensorInfo:
     @property
     def shape(self) -> tuple[int | str | None, ...] | None: ...
 
+class FloatStatus:
+    """What has gone wrong since it was cleared; true if anything has."""
+
+    overflow: Final[bool]
+    invalid: Final[bool]
+    divide_by_zero: Final[bool]
+    node: Final[str | None]
+    """In the debug status: the first node at fault, or the input or weight that held a NaN."""
+    label: Final[str | None]
+    """The same with its operator, "input" or "weight" before it."""
+    def __bool__(self) -> bool: ...
+
 class Subscription:
     """Watches every run of a model until it is stopped."""
 
@@ -134,6 +146,8 @@ class Context:
     def select(self, rows: Sequence[int]) -> None:
         """Keeps these rows of each state's first axis, as beam search needs."""
     def copy(self) -> Context: ...
+    def float_status(self, debug: bool = False) -> FloatStatus: ...
+    def clear_float_status(self, debug: bool = False) -> None: ...
     def reset(self) -> None: ...
     def cancel(self) -> None:
         """Stops the run under way, from any thread."""
@@ -166,6 +180,11 @@ class Model:
         """Runs on arrays, lists or DLPack tensors. Gives the `outputs`, by default all, by name."""
     def context(self, carry: Mapping[str, str] | None = None) -> Context:
         """`carry` maps each output to the input that it becomes; `*` matches alike on both sides."""
+    def float_status(self, debug: bool = False) -> FloatStatus: ...
+    def clear_float_status(self, debug: bool = False) -> None: ...
+    @property
+    def repairs(self) -> list[str]:
+        """The names of the nodes that overflows have moved to float32."""
     def trace(self) -> Trace: ...
     def profile(self) -> Profile: ...
     def dump(self, pattern: str, directory: _Path) -> Dump:
@@ -190,6 +209,8 @@ def load(
     device: str = "cpu",
     threads: int | None = None,
     optimize: bool = True,
+    precision: Literal["float32", "float16", "bfloat16"] | None = None,
+    check_floats: bool | None = None,
     memory_limit: int | None = None,
     failure_dump: _Path | None = None,
     plugins: Sequence[_Path] | None = None,

@@ -8,7 +8,9 @@
 #include "base/error.hpp"
 #include "ir/print.hpp"
 #include "lower/lower.hpp"
+#include "passes/float_status.hpp"
 #include "passes/pipeline.hpp"
+#include "passes/precision.hpp"
 
 namespace supple::api {
 namespace {
@@ -30,6 +32,18 @@ std::string describe(std::span<const Tensor> examples) {
 }
 
 }  // namespace
+
+Compiler::Compiler(const onnx::SourceModel& source, const LoadOptions& options, const Allocator& allocator,
+                   runtime::Device& device)
+    : source_(source), options_(options), allocator_(allocator), device_(device) {
+  if (options.precision) parse_precision(name_of(*options.precision));
+  const auto& nodes = source.graphs[0].nodes;
+  const bool uses_status =
+      std::ranges::find(nodes, ops::Effect::barrier, &onnx::SourceNode::effect) != nodes.end();
+  checks_floats_ = options.check_floats.value_or(uses_status || is_reduced(options.precision));
+  require<InputError>(checks_floats_ || !uses_status,
+                      "the graph uses the float status, so check_floats cannot be off");
+}
 
 std::shared_ptr<runtime::Function> Compiler::make_function(onnx::Part part, Carried carried) {
   return std::make_shared<runtime::Function>([this, part = std::move(part), carried = std::move(carried)](
@@ -80,8 +94,19 @@ std::string Compiler::inspect(const onnx::Part& part, Stage stage, bool dot,
   return dot ? to_dot(module) : to_text(module);
 }
 
-void Compiler::simplify(ir::Module& module) const {
-  options_.optimize ? passes::optimize(module) : passes::remove_dead_code(module);
+void Compiler::simplify(ir::Module& module) {
+  passes::remove_dead_code(module);
+  const passes::Exemptions exemptions =
+      checks_floats_ ? passes::find_exemptions(module) : passes::Exemptions();
+  if (options_.precision) passes::widen_halves(module);
+  if (options_.optimize) passes::optimize(module);
+  if (is_reduced(options_.precision)) {
+    const std::set<math::Origin> overflowed = repairs_.overflowed();
+    repairs_.add_widened(passes::store_narrow(module, *options_.precision, [&](std::string_view label) {
+      return overflowed.contains(label.data());
+    }));
+  }
+  if (checks_floats_) passes::watch_floats(module, exemptions);
 }
 
 std::shared_ptr<const runtime::Program> Compiler::to_program(ir::Module& module, const Carried& carried) {

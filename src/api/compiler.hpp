@@ -2,6 +2,7 @@
 
 #include <supple/model.hpp>
 
+#include "api/repairs.hpp"
 #include "onnx/expand.hpp"
 #include "runtime/executor.hpp"
 
@@ -15,8 +16,7 @@ using Carried = std::vector<std::pair<int, int>>;
 class Compiler final : public ir::Host {
  public:
   Compiler(const onnx::SourceModel& source, const LoadOptions& options, const Allocator& allocator,
-           runtime::Device& device)
-      : source_(source), options_(options), allocator_(allocator), device_(device) {}
+           runtime::Device& device);
 
   /// A function that lowers its variants as calls need them.
   std::shared_ptr<runtime::Function> make_function(onnx::Part part, Carried carried);
@@ -27,19 +27,23 @@ class Compiler final : public ir::Host {
 
   std::string inspect(const onnx::Part& part, Stage stage, bool dot, std::span<const Tensor> examples);
 
+  bool checks_floats() const { return checks_floats_; }
+  Repairs& repairs() { return repairs_; }
   int64_t variants_lowered() const { return variants_lowered_; }
 
  private:
   std::vector<Tensor> evaluate(std::span<const ir::Value> values) override;
   std::shared_ptr<Weight> intern(const Tensor& tensor) override;
 
-  void simplify(ir::Module& module) const;
+  void simplify(ir::Module& module);
   std::shared_ptr<const runtime::Program> to_program(ir::Module& module, const Carried& carried);
 
   const onnx::SourceModel& source_;
   const LoadOptions& options_;
   Allocator allocator_;
   runtime::Device& device_;
+  bool checks_floats_;
+  Repairs repairs_;
   std::atomic<int64_t> variants_lowered_{0};
   std::shared_ptr<const runtime::Program>
       provisional_;  // Holds its packed weights for the first real variant.

@@ -51,6 +51,8 @@ void Context::set_state(std::string_view name, const Tensor& value) {
 void Context::select(std::span<const std::int64_t> rows) { State::Turn(*state_)->select(rows); }
 void Context::reset() { State::Turn(*state_)->reset(); }
 Context Context::copy() const { return Context(State::Turn(*state_)->copy()); }
+FloatStatus Context::float_status(bool debug) const { return State::Turn(*state_)->float_status(debug); }
+void Context::clear_float_status(bool debug) { State::Turn(*state_)->clear_float_status(debug); }
 void Context::cancel() { state_->is_cancelled = true; }
 
 void Context::close() {

@@ -127,13 +127,28 @@ std::shared_ptr<runtime::Function> Engine::function(const Request& request) {
   for (const auto& [known, function] : functions_) {
     if (known == request) return function;
   }
-  std::erase_if(functions_, [](const auto& entry) { return entry.first.is_stale(); });
+  std::erase_if(functions_, [&](const auto& entry) { return is_stale(entry.first); });
   if (functions_.size() == max_requests) functions_.erase(functions_.begin() + 1);  // The plain one stays.
   return functions_.emplace_back(request, compiler_.make_function(part(request), request.carried)).second;
 }
 
-bool Request::is_stale() const {
-  return std::ranges::any_of(watchers, [](const auto& watcher) { return watcher->has_stopped(); });
+bool Engine::is_stale(const Request& request) {
+  return request.generation != compiler_.repairs().generation() ||
+         std::ranges::any_of(request.watchers, [](const auto& watcher) { return watcher->has_stopped(); });
+}
+
+void Engine::require_status() const {
+  require<RunError>(compiler_.checks_floats(),
+                    "the float status is not kept: load the model with check_floats on");
+}
+
+std::string Engine::node_name(math::Origin origin) const {
+  for (const onnx::SourceGraph& graph : source_.graphs) {
+    for (const onnx::SourceNode& node : graph.nodes) {
+      if (node.label.c_str() == origin) return node.name;
+    }
+  }
+  return origin;
 }
 
 }  // namespace supple::api

@@ -13,10 +13,9 @@ struct Request {
   std::vector<int> outputs;
   Carried carried;  ///< By positions in the two lists above.
   Watchers watchers;
+  int generation = 0;  ///< Of the repairs.
 
   bool operator==(const Request&) const = default;
-  /// Whether a watcher has stopped, so that nothing will ask for this again.
-  bool is_stale() const;
 };
 
 /// All of a loaded model that its contexts share. Thread-safe.
@@ -31,6 +30,12 @@ class Engine {
   Compiler& compiler() { return compiler_; }
   int new_stream_id() { return streams_++; }
 
+  bool repairs_overflows() const { return is_reduced(options_.precision) && compiler_.checks_floats(); }
+  /// Throws `RunError` unless the float status is kept.
+  void require_status() const;
+  /// The name of the node with this very label.
+  std::string node_name(math::Origin origin) const;
+
   int input_count() const { return static_cast<int>(source_.inputs.size()); }
   bool is_optional(int input) const { return optional_[input]; }
   /// These throw `InputError` for an unknown name. `guess` is tried first.
@@ -42,6 +47,8 @@ class Engine {
 
   /// With every required input, and every output.
   const Request& plain_request() const { return plain_request_; }
+  /// Whether a watcher has stopped or a repair has come, so that nothing will ask for it again.
+  bool is_stale(const Request& request);
   onnx::Part part(const Request& request) const;
   std::shared_ptr<runtime::Function> function(const Request& request);
 

@@ -40,8 +40,15 @@ struct Model::State {
     return std::make_unique<api::Session>(open(), std::vector<api::State>());
   }
 
-  void give_back(std::unique_ptr<api::Session> session) {
+  api::Status current_status() {
     const std::lock_guard lock(mutex);
+    return status;
+  }
+
+  /// `before` is the status that the session started from, if one is kept.
+  void give_back(std::unique_ptr<api::Session> session, const std::optional<api::Status>& before) {
+    const std::lock_guard lock(mutex);
+    if (before) status.merge(*before, session->status);
     if (engine && idle.size() < max_idle_sessions) idle.push_back(std::move(session));
   }
 
@@ -53,6 +60,7 @@ struct Model::State {
   std::mutex mutex;
   std::shared_ptr<api::Engine> engine;
   std::vector<std::unique_ptr<api::Session>> idle;
+  api::Status status;
 };
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
@@ -75,11 +83,37 @@ const std::vector<TensorInfo>& Model::outputs() const { return state_->outputs; 
 const std::map<std::string, std::string>& Model::metadata() const { return state_->metadata; }
 
 NamedTensors Model::run(const NamedTensors& inputs, const RunOptions& options) const {
-  const auto give_back = [this](api::Session* session) {
-    state_->give_back(std::unique_ptr<api::Session>(session));
+  std::optional<api::Status> before;
+  const auto give_back = [&](api::Session* session) {
+    state_->give_back(std::unique_ptr<api::Session>(session), before);
   };
   const std::unique_ptr<api::Session, decltype(give_back)> session(state_->borrow().release(), give_back);
+  if (session->keeps_status()) session->status = before.emplace(state_->current_status());
   return session->run(inputs, options, nullptr);
+}
+
+FloatStatus Model::float_status(bool debug) const {
+  const auto engine = state_->open();
+  engine->require_status();
+  return state_->current_status().describe(*engine, debug);
+}
+
+void Model::clear_float_status(bool debug) const {
+  state_->open()->require_status();
+  const std::lock_guard lock(state_->mutex);
+  state_->status.device.clear(debug);
+}
+
+std::vector<std::string> Model::repairs() const {
+  const auto engine = state_->open();
+  const std::set<math::Origin> widened = engine->compiler().repairs().widened();
+  std::vector<std::string> names;
+  for (const onnx::SourceGraph& graph : engine->source().graphs) {
+    for (const onnx::SourceNode& node : graph.nodes) {
+      if (widened.contains(node.label.c_str())) names.push_back(node.name);
+    }
+  }
+  return names;
 }
 
 Context Model::context(const ContextOptions& options) const {
@@ -151,6 +185,13 @@ void Model::close() {
   const std::lock_guard lock(state_->mutex);
   state_->idle.clear();
   state_->engine.reset();
+}
+
+DataType parse_precision(std::string_view name) {
+  for (const DataType type : {DataType::float32, DataType::float16, DataType::bfloat16}) {
+    if (name == name_of(type)) return type;
+  }
+  fail<InputError>("precision must be float32, float16 or bfloat16, not {}", quote(name));
 }
 
 std::vector<std::string> devices() { return {"cpu"}; }

@@ -47,12 +47,59 @@ NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options,
     supervision.observers = subscribers->observers;
     request_.watchers = subscribers->watchers;
   }
-  Entry& chosen = entry();
-  const runtime::Program& program =
-      executor_.run(*chosen.function, chosen.site, input_slots_, output_slots_, supervision);
+  const runtime::Program& program = keeps_status() ? execute_checked(supervision) : execute(supervision);
   NamedTensors outputs = collect(program);
   commit(program);
   return outputs;
+}
+
+const runtime::Program& Session::execute(const runtime::Supervision& supervision) {
+  Entry& chosen = entry();
+  return executor_.run(*chosen.function, chosen.site, input_slots_, output_slots_, supervision);
+}
+
+/// Nothing is committed before a run ends, so one that needs a repair can simply start again.
+const runtime::Program& Session::execute_checked(const runtime::Supervision& supervision) {
+  for (;;) {
+    request_.generation = engine_->compiler().repairs().generation();
+    executor_.write_status(status.device);
+    try {
+      const runtime::Program& program = execute(supervision);
+      if (take_status()) return program;
+    } catch (const RunError&) {  // An infinity may have become an index or a size.
+      if (take_status()) throw;
+    }
+    require<RunError>(!executor_.has_had_effects(),
+                      "the run overflowed after an operator that is not pure had run; the model has been "
+                      "repaired, so retry");
+  }
+}
+
+/// Returns false, and leaves the status as it was, if the run has overflowed in a way that can be repaired.
+bool Session::take_status() {
+  math::FloatStatus found;
+  executor_.read_status(found);
+  if (found.overflow_count > 0 && engine_->repairs_overflows()) {
+    Repairs& repairs = engine_->compiler().repairs();
+    repairs.add_overflows(std::span(found.overflows, found.overflow_count));
+    if (repairs.generation() != request_.generation) return false;
+  }
+  const bool is_new_nan = found.nan_came_first && !status.device.nan_came_first;
+  found.overflow_count = 0;
+  found.findings = {};
+  status.device = found;
+  if (is_new_nan) status.find_holder(*engine_, request_, input_slots_, executor_.stream());
+  return true;
+}
+
+FloatStatus Session::float_status(bool debug) const {
+  engine_->require_status();
+  return status.describe(*engine_, debug);
+}
+
+void Session::clear_float_status(bool debug) {
+  engine_->require_status();
+  status.device.clear(debug);
 }
 
 void Session::gather_inputs(const NamedTensors& inputs) {
@@ -125,7 +172,6 @@ void Session::gather_outputs(const NamedTensors& inputs, const RunOptions& optio
 }
 
 Session::Entry& Session::entry() {
-  std::erase_if(entries_, [](const auto& known) { return known->request.is_stale(); });
   for (const auto& known : entries_) {
     if (known->request == request_) return *known;
   }
@@ -199,6 +245,8 @@ void Session::release() {
   }
   for (const Result& result : results_) made_[result.output].borrow(nullptr);
   request_.watchers.clear();
+  // Only now, so that the program after a repair could share the weights of the one before.
+  std::erase_if(entries_, [&](const auto& known) { return engine_->is_stale(known->request); });
 }
 
 State& Session::find_state(std::string_view name) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/state.hpp"
+#include "api/status.hpp"
 
 namespace supple::api {
 
@@ -19,6 +20,11 @@ class Session {
   void reset();
   std::unique_ptr<Session> copy();
 
+  bool keeps_status() const { return engine_->compiler().checks_floats(); }
+  FloatStatus float_status(bool debug) const;
+  void clear_float_status(bool debug);
+  Status status;
+
  private:
   struct Entry {
     Request request;
@@ -35,6 +41,9 @@ class Session {
   void gather_inputs(const NamedTensors& inputs);
   void gather_outputs(const NamedTensors& inputs, const RunOptions& options);
   Entry& entry();
+  const runtime::Program& execute(const runtime::Supervision& supervision);
+  const runtime::Program& execute_checked(const runtime::Supervision& supervision);
+  bool take_status();
   NamedTensors collect(const runtime::Program& program);
   runtime::Slot& value_of(int output, const runtime::Program& program);
   void commit(const runtime::Program& program);

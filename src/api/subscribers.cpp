@@ -33,7 +33,8 @@ std::shared_ptr<const CustomNode> Watcher::tap(const onnx::SourceNode& node) {
     }
     if (!self->has_stopped()) self->show_(values);
   };
-  return std::make_shared<const CustomNode>(NodeInfo{node.name, "ai.supple", "Watch"}, Operator{run});
+  return std::make_shared<const CustomNode>(NodeInfo{node.name, "ai.supple", "Watch"},
+                                            Operator{.run = run, .pure = true});
 }
 
 std::shared_ptr<void> SubscriberList::add(const std::shared_ptr<runtime::Observer>& observer) {

@@ -28,6 +28,7 @@ Device::Device(int threads, const Allocator& allocator) : allocator_(allocator),
   add_reduce_kernels(kernels_, *this);
   add_row_kernels(kernels_, *this);
   add_matrix_kernels(kernels_, *this);
+  add_status_kernels(kernels_, *this);
   add_prefetch_kernel(kernels_, *this);
   runtime::add_custom_kernels(kernels_, *this);
 }

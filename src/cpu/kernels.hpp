@@ -17,6 +17,9 @@ void add_reduce_kernels(runtime::KernelRegistry& registry, Device& device);
 /// Registers Softmax and Normalize.
 void add_row_kernels(runtime::KernelRegistry& registry, Device& device);
 
+/// Registers Settle, GetStatus and ClearStatus.
+void add_status_kernels(runtime::KernelRegistry& registry, Device& device);
+
 /// Registers the matrix product, convolution, pooling and attention.
 void add_matrix_kernels(runtime::KernelRegistry& registry, Device& device);
 

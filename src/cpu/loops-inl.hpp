@@ -177,7 +177,7 @@ constexpr Loop make_loop() {
 template <template <class> class Method, class T>
 Loop find_loop(math::Formula formula) {
 #define SUPPLE_LOOP(Name, ...) make_loop<Method, T, math::Formula::Name>(),
-  static constexpr Loop loops[] = {nullptr, nullptr, SUPPLE_FORMULAS(SUPPLE_LOOP)};
+  static constexpr Loop loops[] = {nullptr, nullptr, nullptr, SUPPLE_FORMULAS(SUPPLE_LOOP)};
 #undef SUPPLE_LOOP
   return loops[static_cast<int>(formula)];
 }

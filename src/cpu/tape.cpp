@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "cpu/block_copy.hpp"
+#include "cpu/float_status.hpp"
 #include "cpu/loops.hpp"
 
 namespace supple::cpu {
@@ -35,8 +36,10 @@ struct Step {
   Loop loop;
   std::uint8_t operands[3];  ///< Slots; those past the formula's arity repeat the first.
   std::uint8_t result;
-  std::uint16_t width;   ///< Of the result's elements.
-  std::uint16_t buffer;  ///< Where the result goes, unless it is the last.
+  std::uint16_t width;      ///< Of the result's elements.
+  std::uint16_t buffer;     ///< Where the result goes, unless it is the last.
+  Screen screen = nullptr;  ///< Set if the float status watches the result.
+  const math::Instruction* instruction = nullptr;
 };
 
 int64_t round_up_to_group(int64_t count) { return (count + group_size - 1) & -group_size; }
@@ -50,12 +53,24 @@ struct Translation {
     std::vector<std::uint8_t> slot_of_value;
     for (int input = 0; input < tape.inputs.size; ++input) slot_of_value.push_back(input);
     for (const math::Instruction& instruction : tape.instructions) {
+      is_watched = is_watched || instruction.watch != 0;
+      if (instruction.formula == Formula::Watch) {
+        sums = {.screen = screen_for(instruction.type), .instruction = &instruction};
+        slot_of_value.push_back(0);
+        continue;
+      }
       slot_of_value.push_back(add(instruction, slot_of_value));
+      if (instruction.watch == 0) continue;
+      steps.back().screen = screen_for(instruction.type);
+      steps.back().instruction = &instruction;
     }
-    if (slot_of_value.empty()) return;
-    // Only a loop writes the output.
+    if (slot_of_value.empty() || (sums.screen != nullptr && steps.empty())) return;
+    // Only a loop writes the output. An epilogue writes over input 0, which a fault must still be able to
+    // see.
     const std::uint8_t last = slot_of_value.back();
-    if (steps.empty() || steps.back().result != last) add_cast(last, types[last]);
+    const bool loses_operand = sums.screen != nullptr && steps.back().screen != nullptr &&
+                               std::ranges::count(steps.back().operands, 0) > 0;
+    if (steps.empty() || steps.back().result != last || loses_operand) add_cast(last, types[last]);
   }
 
   std::uint8_t add(const math::Instruction& instruction, const std::vector<std::uint8_t>& slot_of_value) {
@@ -97,6 +112,8 @@ struct Translation {
 
   std::vector<DataType> types;  ///< Of each slot.
   std::vector<Step> steps;
+  Step sums{};  ///< Watches input 0, if it has a screen.
+  bool is_watched = false;
   std::vector<Repeated> constants;
   std::vector<std::uint8_t> constant_slots;
 };
@@ -122,6 +139,7 @@ int assign_buffers(std::vector<Step>& steps, int first) {
 struct CompiledTape::Steps : Translation {
   explicit Steps(const math::Tape& tape) : Translation(tape) {
     for (const DataType type : tape.inputs) inputs.push_back({size_of(type), block_copy(size_of(type))});
+    if (is_watched) inputs.pop_back();
     const int64_t buffers = std::max(assign_buffers(steps, static_cast<int>(inputs.size())), 1);
     int64_t width = 1;
     for (const DataType type : types) width = std::max<int64_t>(width, size_of(type));
@@ -143,6 +161,7 @@ struct CompiledTape::Steps : Translation {
   }
 
   /// The block, with its rows padded to whole groups, has at most `capacity` elements.
+  template <bool watched>
   void run_piece(const BlockInput* given, int64_t rows, int64_t columns, std::byte* output,
                  int64_t output_row_stride) const {
     alignas(64) std::byte scratch[scratch_bytes];
@@ -152,6 +171,21 @@ struct CompiledTape::Steps : Translation {
     }
     for (std::size_t i = 0; i < constant_slots.size(); ++i)
       slots[constant_slots[i]] = {constants[i].bytes, 0, 0};
+    const auto watch = [&](const Step& step, const Slot& result, int64_t height, int64_t width) {
+      if (!watched || step.screen == nullptr) return;
+      if ((step.screen(result.data, result.row_bytes, height, width) & step.instruction->watch) == 0) return;
+      const auto [a, b, c] = step.operands;
+      examine({*step.instruction,
+               static_cast<int>(step.result),
+               result,
+               {slots[a], slots[b], slots[c]},
+               {types[a], types[b], types[c]}},
+              height, width, *static_cast<math::FloatStatus*>(const_cast<void*>(given[inputs.size()].data)));
+    };
+    if constexpr (watched) {
+      watch(sums, slots[0], rows, columns);
+      if (steps.empty()) return;
+    }
     const Step* step = steps.data();
     for (; step != &steps.back(); ++step) {
       // What is the same in every row, or all along a row, is computed once.
@@ -163,8 +197,16 @@ struct CompiledTape::Steps : Translation {
       std::byte* buffer = scratch + step->buffer * buffer_bytes;
       slots[step->result] = {buffer, row_bytes, columns_vary};
       step->loop(slots, step->operands, buffer, row_bytes, rows_vary ? rows : 1, needed);
+      watch(*step, slots[step->result], rows_vary ? rows : 1, needed);
     }
     step->loop(slots, step->operands, output, output_row_stride * step->width, rows, columns);
+    watch(*step, {output, output_row_stride * step->width, 1}, rows, columns);
+  }
+
+  void run_piece(const BlockInput* given, int64_t rows, int64_t columns, std::byte* output,
+                 int64_t output_row_stride) const {
+    is_watched ? run_piece<true>(given, rows, columns, output, output_row_stride)
+               : run_piece<false>(given, rows, columns, output, output_row_stride);
   }
 
   void run_pieces(const BlockInput* given, int64_t rows, int64_t columns, std::byte* output,
@@ -177,6 +219,7 @@ struct CompiledTape::Steps : Translation {
     const int64_t piece_columns = std::min(columns, transposed ? round_up_to_group(capacity / 16) : capacity);
     const int64_t piece_rows = capacity / round_up_to_group(piece_columns);
     BlockInput moved[math::max_tape_inputs];
+    if (is_watched) moved[inputs.size()] = given[inputs.size()];
     for (int64_t row = 0; row < rows; row += piece_rows) {
       for (int64_t column = 0; column < columns; column += piece_columns) {
         for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -204,7 +247,8 @@ void CompiledTape::run(const BlockInput* inputs, int64_t rows, int64_t columns, 
   const int64_t padded = rows * round_up_to_group(columns);
   if (padded == 0) return;
   auto* bytes = static_cast<std::byte*>(output);
-  if (padded <= steps_->capacity) return steps_->run_piece(inputs, rows, columns, bytes, output_row_stride);
+  if (padded <= steps_->capacity || steps_->steps.empty())
+    return steps_->run_piece(inputs, rows, columns, bytes, output_row_stride);
   steps_->run_pieces(inputs, rows, columns, bytes, output_row_stride);
 }
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <limits>
 #include <numeric>
 
 #include <supple/half.hpp>
 
+#include "base/elements.hpp"
 #include "base/error.hpp"
 #include "ir/build.hpp"
 
@@ -61,16 +61,7 @@ std::optional<double> scalar_value(Value value) {
   while (value.producer() != nullptr && value.producer()->is_view()) value = value.input(0);
   const auto* op = value.as<Constant>();
   if (op == nullptr || value.count() != 1) return std::nullopt;
-  const ConstMemory bytes = op->weight->bytes();
-  return visit_type(value.type(), [&]<class T>(T element) -> double {
-    if constexpr (std::is_same_v<T, bool>) return *bytes != std::byte{0} ? 1 : 0;
-    std::memcpy(&element, bytes.get(), sizeof element);
-    if constexpr (std::is_class_v<T>) {
-      return widen(element);
-    } else {
-      return static_cast<double>(element);
-    }
-  });
+  return number_at(op->weight->bytes().get(), value.type(), 0);
 }
 
 Value reshape(Value x, Shape shape) {

@@ -23,7 +23,8 @@ const char* Node::name() const {
 }
 
 bool Node::has_effects() const {
-  return is_one_of<Require, Read, If, Loop, Resume, Prefetch, Custom, Ask>(*this);
+  return is_one_of<Require, Read, If, Loop, Resume, Prefetch, Custom, Ask, Barrier, StatusArea, Settle,
+                   GetStatus, ClearStatus>(*this);
 }
 
 bool Node::must_run() const {

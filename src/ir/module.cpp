@@ -30,6 +30,16 @@ Depends dependence(const Node& node, const Shape& shape) {
   return result;
 }
 
+/// Work that is new is the current node's; what a pass only moves keeps its own.
+template <class Op>
+void assign_blame(Op& op, math::Origin origin) {
+  if constexpr (std::is_same_v<Op, Map>) {
+    for (math::Instruction& step : op.tape) step.origin = step.origin != nullptr ? step.origin : origin;
+  } else if constexpr (requires { op.blame; }) {
+    if (op.blame.parts.empty()) op.blame.parts.push_back({origin});
+  }
+}
+
 Range range_of(DataType type) {
   if (type == DataType::boolean) return {0, 1};
   if (size_of(type) == 8) return {};
@@ -66,6 +76,7 @@ Value Module::emit(Operation operation, Values inputs, DataType type, Shape shap
 }
 
 Node& Module::emit(Operation operation, Values inputs) {
+  if (!origins.empty()) std::visit([&](auto& op) { assign_blame(op, origins.back().data()); }, operation);
   Node& node = nodes_.emplace_back(Node{std::move(operation), std::move(inputs), {}, {}, origins});
   levels_.back().graph->nodes.push_back(&node);
   return node;

@@ -129,6 +129,17 @@ struct Normalize {
   bool operator==(const Normalize&) const = default;
 };
 
+/// The nodes that a fault in a kernel's own sums is blamed on, whatever is fused with it. There are several
+/// only where products were merged, each with its share of the columns.
+struct Blame {
+  struct Part {
+    math::Origin origin = nullptr;
+    Dim columns;
+  };
+  std::vector<Part> parts;
+  bool operator==(const Blame& /*other*/) const { return true; }
+};
+
 // In the next three, input 0 of the tape is the float32 result so far. Its other inputs are the node's inputs
 // from `first_epilogue_input` on, which broadcast to that result. An empty tape does nothing.
 inline constexpr int first_epilogue_input = 3;
@@ -141,6 +152,7 @@ inline constexpr int first_epilogue_input = 3;
 struct MatMul {
   static constexpr const char* name = "matmul";
   Tape epilogue;
+  Blame blame;
   bool operator==(const MatMul&) const = default;
 };
 
@@ -161,6 +173,7 @@ struct Conv {
   int64_t groups = 1;
   std::vector<Window> windows;
   Tape epilogue;
+  Blame blame;
   bool operator==(const Conv&) const = default;
 };
 
@@ -172,6 +185,7 @@ struct Attention {
   float scale = 1;
   bool zero_nan = false;
   Tape scores;
+  Blame blame;
   bool operator==(const Attention&) const = default;
 };
 
@@ -275,8 +289,46 @@ struct Ask {
   bool operator==(const Ask& other) const { return this == &other; }
 };
 
-using Operation = std::variant<Constant, Literal, Iota, Reshape, Expand, Transpose, Slice, Concat, Gather,
-                               Map, Reduce, Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool,
-                               Require, Read, If, Loop, Resume, Prefetch, Custom, Ask>;
+/// Its outputs are its inputs. No pass can see through it, so work stays on its own side.
+struct Barrier {
+  static constexpr const char* name = "barrier";
+  bool operator==(const Barrier&) const = default;
+};
+
+/// Stands for the `math::FloatStatus`, as the last input of a watched tape.
+struct StatusArea {
+  static constexpr const char* name = "status";
+  bool operator==(const StatusArea&) const = default;
+};
+
+/// Inputs: a value or null for each result, then the operands of the kernel before it. See `math::Settle`.
+struct Settle {
+  static constexpr const char* name = "settle";
+  struct Result {
+    math::Evidence source{};
+    std::uint8_t watch = 0;
+    math::Origin origin = nullptr;
+    bool operator==(const Result&) const = default;
+  };
+  std::vector<Result> results;
+  bool operator==(const Settle&) const = default;
+};
+
+struct GetStatus {
+  static constexpr const char* name = "get_float_status";
+  bool debug = false;
+  bool operator==(const GetStatus&) const = default;
+};
+
+struct ClearStatus {
+  static constexpr const char* name = "clear_float_status";
+  bool debug = false;
+  bool operator==(const ClearStatus&) const = default;
+};
+
+using Operation =
+    std::variant<Constant, Literal, Iota, Reshape, Expand, Transpose, Slice, Concat, Gather, Map, Reduce,
+                 Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool, Require, Read, If, Loop,
+                 Resume, Prefetch, Custom, Ask, Barrier, StatusArea, Settle, GetStatus, ClearStatus>;
 
 }  // namespace supple::ir

@@ -150,6 +150,15 @@ class Contract {
   void check(const Require&) const { expect(node_.outputs.empty(), "there may be no output"); }
   void check(const Read&) const { expect(inputs_.size() == 1, "there must be one input"); }
   void check(const Resume&) const {}
+  void check(const StatusArea&) const {}
+  void check(const GetStatus&) const {}
+  void check(const ClearStatus&) const {}
+  void check(const Barrier&) const {
+    expect(inputs_.size() == node_.outputs.size(), "each input must be handed on");
+  }
+  void check(const Settle& op) const {
+    expect(inputs_.size() >= op.results.size(), "each result must have an input");
+  }
   void check(const Prefetch&) const { expect(inputs_.size() == 1, "there must be one input"); }
   void check(const Ask& op) const {
     expect(inputs_.size() == op.forms.size(), "each input must have a form");
@@ -221,7 +230,7 @@ class Contract {
       expect(broadcasts(operand.shape(), shape), "the tape's inputs must broadcast");
       types.push_back(operand.type());
     }
-    expect(types.size() <= math::max_tape_inputs && tape.size() <= math::max_tape_instructions,
+    expect(types.size() <= math::max_fused_inputs && tape.size() <= math::max_fused_instructions,
            "the tape is too long");
     for (const math::Instruction& step : tape) {
       const math::FormulaInfo& info = math::info_of(step.formula);

@@ -132,6 +132,7 @@ class RegionAssembler {
       std::memcpy(&words[word_of(field)], &address, sizeof address);
       const Register total = offset == 0 ? start : sizes_.emit(IntegerOp::add, start, sizes_.compile(offset));
       region_.size_words.emplace_back(word_of(&field->offset), total);
+      if (base == runtime::status_base) continue;
       launch.uses.push_back({base, start, sizes_.compile(draft_.buffers[buffer].bytes), written, layout.type,
                              details_.compile(layout.offset), details_.compile(layout.sizes),
                              details_.compile(layout.strides)});

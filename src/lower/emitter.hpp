@@ -29,6 +29,10 @@ class Emitter {
   void ask(const ir::Node& node);
   void prefetch(const ir::Prefetch& op, ir::Value x);
 
+  void settle(const ir::Settle& op, const ir::Values& inputs);
+  void get_status(const ir::GetStatus& op, ir::Value result);
+  void clear_status(const ir::ClearStatus& op);
+
   Layout layout(ir::Value value);
   void define(ir::Value value, Layout layout) { layouts_[value.id()] = std::move(layout); }
   /// A value that something else leaves in a slot, with room for `padded` if that is given.

@@ -29,7 +29,7 @@ class Lowering {
         options_(options),
         draft_{.program = *program_},
         emitter_(draft_, module.value_count()) {
-    program_->bases = {BaseKind::weights, BaseKind::weights, BaseKind::workspace};
+    program_->bases = {BaseKind::weights, BaseKind::weights, BaseKind::workspace, BaseKind::status};
   }
 
   void add_inputs() {
@@ -130,6 +130,16 @@ class Lowering {
     if (const auto* op = node.as<ir::Read>()) return lower_read(node, *op);
     if (const auto* op = node.as<ir::Loop>()) return lower_loop(node, *op);
     if (const auto* op = node.as<ir::Prefetch>()) return emitter_.prefetch(*op, node.inputs[0]);
+    if (const auto* op = node.as<ir::Settle>()) return emitter_.settle(*op, node.inputs);
+    if (const auto* op = node.as<ir::GetStatus>()) return emitter_.get_status(*op, node.outputs[0]);
+    if (const auto* op = node.as<ir::ClearStatus>()) return emitter_.clear_status(*op);
+    if (node.as<ir::StatusArea>() != nullptr)
+      return emitter_.define_in_slot(node.outputs[0], runtime::status_base);
+    if (node.as<ir::Barrier>() != nullptr) {
+      for (std::size_t i = 0; i < node.inputs.size(); ++i)
+        emitter_.define(node.outputs[i], emitter_.layout(node.inputs[i]));
+      return;
+    }
     if (const auto* op = node.as<ir::Ask>()) {
       bound_.insert(*op->result.symbol());
       return emitter_.ask(node);

@@ -71,10 +71,12 @@ enum Domain : std::uint8_t {
   X(Clip, 3, numbers, false) /* min(max(x, low), high) */                                      \
   X(Where, 3, anything, false)
 
-/// `Constant` has no operand. `Cast` converts between any two element types.
+/// `Constant` has no operand. `Cast` converts between any two element types. `Watch` comes first in an
+/// epilogue and gives its input 0 as it is, so that the float status hears of the kernel's own sums.
 enum class Formula : std::uint8_t {
   Constant,
   Cast,
+  Watch,
 #define SUPPLE_ENUMERATOR(Name, ...) Name,
   SUPPLE_FORMULAS(SUPPLE_ENUMERATOR)
 #undef SUPPLE_ENUMERATOR
@@ -89,6 +91,7 @@ struct FormulaInfo {
 
 inline constexpr FormulaInfo formulas[] = {{"Constant", 0, anything, false},
                                            {"Cast", 1, anything, false},
+                                           {"Watch", 1, floats, false},
 #define SUPPLE_ROW(Name, ...) {#Name, __VA_ARGS__},
                                            SUPPLE_FORMULAS(SUPPLE_ROW)
 #undef SUPPLE_ROW

@@ -221,4 +221,51 @@ struct Attention {
   Operand output;
 };
 
+/// How a `Settle` learns what a kernel computed.
+enum class Evidence : std::uint8_t {
+  doubts,           ///< From what the kernel's `Formula::Watch` found.
+  scan,             ///< By reading what it stored.
+  scan_if_doubted,  ///< Likewise, but only if that found something.
+};
+
+/// Follows a kernel that computes floats, and moves its findings into the status. The kernel's operands are
+/// looked at only if one of its results is not finite.
+struct Settle {
+  static constexpr const char* name = "settle";
+  struct View {
+    Operand elements;
+    DataType type = DataType::float32;
+    Array<int64_t> sizes;  ///< At least one.
+  };
+  struct Result {
+    Evidence source{};
+    std::uint8_t watch = 0;  ///< As an instruction's.
+    Origin origin = nullptr;
+    View view;  ///< Unless it is `doubts`.
+  };
+  struct Constant {
+    Weight* weight = nullptr;
+    DataType type = DataType::float32;
+  };
+  Address status;
+  Array<Result> results;
+  Array<View> operands;
+  Array<Constant> constants;  ///< More operands.
+};
+
+/// Stores a status's bits, and then zeros, as int32.
+struct GetStatus {
+  static constexpr const char* name = "get_float_status";
+  static constexpr int words = 8;
+  Address status;
+  bool debug = false;
+  Address output;
+};
+
+struct ClearStatus {
+  static constexpr const char* name = "clear_float_status";
+  Address status;
+  bool debug = false;
+};
+
 }  // namespace supple::math

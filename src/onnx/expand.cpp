@@ -59,13 +59,47 @@ class Expander {
   };
   using Pendings = std::vector<Pending>;
 
+  /// Within one graph, puts what barriers hand on in the place of the values that went in.
+  class Barriers {
+   public:
+    explicit Barriers(Expander& expander) : expander_(expander) {}
+    Barriers(const Barriers&) = delete;
+    Barriers& operator=(const Barriers&) = delete;
+    ~Barriers() {
+      for (const auto& [id, value] : replaced_) expander_.values_[id] = value;
+    }
+
+    void add(const std::set<ValueId>& live) {
+      ir::Node& node = expander_.module_.emit(ir::Barrier{}, {});
+      for (const ValueId id : live) {
+        Value& value = expander_.values_[id];
+        if (!value || value.opaque() || !is_float(value.type())) continue;
+        replaced_.emplace(id, value);
+        node.inputs.push_back(value);
+        value = expander_.module_.add_value(&node, value.type(), value.shape());
+      }
+    }
+
+   private:
+    Expander& expander_;
+    std::map<ValueId, Value> replaced_;
+  };
+
   Values expand(const SourceGraph& graph, std::size_t first, const ValueIds& input_ids, const Values& inputs,
                 const ValueIds& outputs) {
     for (std::size_t i = 0; i < inputs.size(); ++i) values_[input_ids[i]] = inputs[i];
     Pendings pending;
     const auto finish_all = [&] { finish(pending, [](const SourceNode&) { return true; }); };
-    for (const std::size_t index : Needs(graph, first, outputs).nodes) {
+    const Needs needs(graph, first, outputs);
+    Barriers barriers(*this);
+    if (needs.effect == ops::Effect::barrier)
+      barriers.add(needs.live);  // Or a loop's first work could be hoisted.
+    for (const std::size_t index : needs.nodes) {
       const SourceNode& node = graph.nodes[index];
+      if (node.effect == ops::Effect::barrier) {
+        finish_all();
+        barriers.add(Needs(graph, index, outputs).live);
+      }
       finish(pending, [&](const SourceNode& earlier) { return feeds(earlier, node); });
       try {
         expand(node, pending);

@@ -148,7 +148,8 @@ class Importer {
       const auto input = scope.values.find(initializer.name);
       const ValueId id = input != scope.values.end() ? input->second : define(scope, initializer.name);
       if (id == absent) continue;
-      noting_gaps([&] { model_.constants[id] = tensors_.read(initializer); }, [] { return "initializers"; });
+      noting_gaps([&] { (model_.constants[id] = tensors_.read(initializer)).name = initializer.name; },
+                  [] { return "initializers"; });
     }
     import_nodes(proto.nodes, scope, graph);
     for (const ValueInfoProto& output : proto.outputs) {
@@ -219,7 +220,7 @@ class Importer {
 
     for (const std::string_view name : proto.outputs) node.outputs.push_back(define(scope, name));
     if (constant) {
-      model_.constants[node.outputs[0]] = *std::move(constant);
+      (model_.constants[node.outputs[0]] = *std::move(constant)).name = proto.outputs[0];
     } else {
       node.name = name_of(proto);
       node.op_type = proto.op_type;

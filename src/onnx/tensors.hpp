@@ -15,6 +15,7 @@ struct StoredTensor {
   DataType type{};
   Tensor::Shape shape;
   std::shared_ptr<Weight> weight;
+  std::string name;
 
   Tensor to_tensor() const;
 };

@@ -198,8 +198,8 @@ Operator condition_operator(std::map<std::string, Condition> functions) {
                        attributes.input_count());
     }
     require<UnsupportedError>(attributes.unread().empty(), "attributes other than function and reads");
-    const auto node =
-        std::make_shared<const CustomNode>(attributes.describe(), supple::Operator(), function->second);
+    const auto node = std::make_shared<const CustomNode>(attributes.describe(),
+                                                         supple::Operator{.pure = true}, function->second);
     return [=](const Call& call) {
       ir::Ask ask{node, call.module.symbols().add_late({INT32_MIN, INT32_MAX})};
       Values inputs;

@@ -36,7 +36,7 @@ using Expansion = std::function<ir::Values(const Call& call)>;
 enum class Effect : std::uint8_t {
   none,
   ordered,  ///< It runs even if nothing uses its outputs, and keeps its place among others like it.
-  barrier,  ///< Likewise, and no arithmetic on floats moves across it.
+  barrier,  ///< It acts on the float status: likewise, and no arithmetic on floats moves across it.
 };
 
 struct Signature {

@@ -37,10 +37,26 @@ Expansion case_operator(Attributes& attributes) {
   };
 }
 
+Expansion get_float_status(Attributes& attributes) {
+  return [op = GetStatus{attributes.flag("debug")}](const Call& call) {
+    return Values{call.module.emit(op, {}, DataType::int32, {math::GetStatus::words})};
+  };
+}
+
+Expansion clear_float_status(Attributes& attributes) {
+  return [op = ClearStatus{attributes.flag("debug")}](const Call& call) {
+    call.module.emit(op, {});
+    return Values();
+  };
+}
+
 }  // namespace
 
 void add_services(Registry& ops) {
   ops.add("ai.supple::Prefetch", {.outputs = 0, .effect = Effect::ordered}, prefetch);
+  ops.add("ai.supple::GetFloatStatus", {.inputs = 0, .effect = Effect::barrier}, get_float_status);
+  ops.add("ai.supple::ClearFloatStatus", {.inputs = 0, .outputs = 0, .effect = Effect::barrier},
+          clear_float_status);
   ops.add("ai.supple::Case", {.outputs = Signature::many}, case_operator);
 }
 

@@ -36,7 +36,7 @@ class Builder {
   template <class Place>
   Slot append(const Expression& expression, const Place& place, int skipped = -1) {
     const std::size_t first = expression.inputs.size();
-    std::array<Slot, math::max_tape_instructions> results{};
+    std::array<Slot, math::max_fused_instructions> results{};
     for (int i = 0; i < std::ssize(expression.tape); ++i) {
       if (i == skipped) continue;
       Instruction step = expression.tape[i];
@@ -49,7 +49,7 @@ class Builder {
   }
 
   bool fits() const {
-    return made_.inputs.size() <= math::max_tape_inputs && made_.tape.size() <= math::max_tape_instructions;
+    return made_.inputs.size() <= math::max_fused_inputs && made_.tape.size() <= math::max_fused_instructions;
   }
 
   Expression finish() {
@@ -94,7 +94,7 @@ Expression grow_expression(Value map, const Uses& uses, bool (*stays)(Value)) {
   Values used = map.producer()->inputs;  // By the Maps taken in so far, once for each use.
   const auto take_in = [&](Value input) {
     const auto* op = input.as<Map>();
-    if (op == nullptr || op->tape.size() + expression.tape.size() > math::max_tape_instructions ||
+    if (op == nullptr || op->tape.size() + expression.tape.size() > math::max_fused_instructions ||
         input.shape() != map.shape() || !uses.is_local(input) ||
         uses.count(input) != std::ranges::count(used, input) || (stays != nullptr && stays(input))) {
       return false;

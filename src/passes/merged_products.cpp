@@ -52,7 +52,9 @@ Value merged(const Values& products) {
   Values matrices;
   Values biases;
   Origins origins;
+  MatMul op;
   for (const Value part : products) {
+    op.blame.parts.push_back({part.as<MatMul>()->blame.parts.at(0).origin, part.size(-1)});
     matrices.push_back(made_here(part.input(1)));
     biases.push_back(part.input(2) ? made_here(part.input(2))
                                    : expanded(scalar(module, a.type(), 0), {part.size(-1)}));
@@ -61,7 +63,7 @@ Value merged(const Values& products) {
   Values inputs{a, concat(std::move(matrices), 1), has_bias ? concat(std::move(biases), 0) : Value()};
   Shape shape = products[0].shape();
   shape.back() = inputs[1].size(1);
-  const Value whole = module.emit(MatMul{}, std::move(inputs), a.type(), std::move(shape));
+  const Value whole = module.emit(std::move(op), std::move(inputs), a.type(), std::move(shape));
   whole.producer()->origins = std::move(origins);
   return whole;
 }

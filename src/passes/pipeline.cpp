@@ -7,7 +7,6 @@ namespace supple::passes {
 
 void optimize(ir::Module& module) {
   // Bring the exporters' spellings closer together.
-  remove_dead_code(module);
   rewrite(module, {resolve_shape_chain});
   fold_constants(module);
   rewrite(module, {simplify_view, sink_broadcasts, simplify_algebra, simplify_gather, merge_repeats()});

@@ -4,7 +4,7 @@
 
 namespace supple::passes {
 
-/// Folds, simplifies and fuses the module's graph. May add guards.
+/// Folds, simplifies and fuses the module's graph, which has no dead code. May add guards.
 void optimize(ir::Module& module);
 
 /// Removes the nodes that nothing needs, which even an unoptimised graph must not run.

@@ -17,7 +17,7 @@ class Executor;
 
 /// The fixed entries of the table of bases. Each later one is a slot: an input, an output, carried state, or
 /// a value that outlives its region. The weights' base is null, so their offsets are addresses.
-enum Base : std::int32_t { no_base, weights_base, workspace_base, first_slot };
+enum Base : std::int32_t { no_base, weights_base, workspace_base, status_base, first_slot };
 
 /// What a device keeps beside a plan in order to run it again faster, such as a captured graph.
 class Recording {

@@ -28,6 +28,7 @@ const Program& Executor::run(Function& function, CallSite& site, std::span<Slot*
   supervision_ = &supervision;
   budget_ = work_between_polls;
   last_poll_.reset();
+  has_had_effects_ = false;
   if (supervision.timeout) start_ = Clock::now();
 
   const Program* program = nullptr;
@@ -40,6 +41,15 @@ const Program& Executor::run(Function& function, CallSite& site, std::span<Slot*
   }
   stream_->end();
   return *program;
+}
+
+void Executor::write_status(const math::FloatStatus& status) {
+  if (!status_) status_ = device_.allocate(sizeof status);
+  stream_->write(status_.get(), &status, sizeof status);
+}
+
+void Executor::read_status(math::FloatStatus& status) {
+  stream_->read(&status, status_.get(), sizeof status);
 }
 
 void Executor::poll() {
@@ -65,6 +75,7 @@ void Executor::execute(const RunRegion& step, Frame& frame) {
 
   workspace_.claim(plan.workspace_bytes, device_);
   frame.bases[workspace_base] = workspace_.data;
+  frame.bases[status_base] = status_.get();
   for (const auto& [slot, bytes] : region.claims) frame.claim(slot, plan.registers[bytes], device_);
   for (const auto& [id, type, sizes] : region.labels) {
     Slot& slot = frame.slots[id];

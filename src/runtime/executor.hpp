@@ -7,6 +7,7 @@
 
 #include <supple/error.hpp>
 
+#include "math/float_status.hpp"
 #include "runtime/frame.hpp"
 #include "runtime/observer.hpp"
 
@@ -37,8 +38,15 @@ class Executor {
   Stream& stream() const { return *stream_; }
   int id() const { return stream_id_; }
 
+  /// The float status lives on the device from the first `write_status` on.
+  void write_status(const math::FloatStatus& status);
+  void read_status(math::FloatStatus& status);
+  /// Whether the latest run called an operator that is not pure.
+  bool has_had_effects() const { return has_had_effects_; }
+
   // For kernels, while they run.
 
+  void note_effect() { has_had_effects_ = true; }
   Frame& frame() const { return *frame_; }
   /// How many runs started before this one.
   int64_t step() const { return runs_ - 1; }
@@ -87,6 +95,8 @@ class Executor {
   int stream_id_;
   std::unique_ptr<Stream> stream_;
   Slot workspace_;
+  Memory status_;
+  bool has_had_effects_ = false;
   std::vector<int64_t> registers_;
   std::vector<int64_t> host_words_;
   int64_t runs_ = 0;

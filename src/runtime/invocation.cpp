@@ -76,6 +76,7 @@ void Invocation::attach(supple_call& block, Executor& executor) {
   block.stream = executor.stream().native_handle();
   block.context_id = executor.id();
   block.step = executor.step();
+  if (!node_.op.pure) executor.note_effect();
   if (!node_.op.inline_inputs.empty()) pack_inline_inputs(executor.stream());
 }
 

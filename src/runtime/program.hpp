@@ -17,7 +17,7 @@ class Function;
 using SlotId = std::int32_t;
 
 /// What a base stands for, in traces.
-enum class BaseKind : std::uint8_t { weights, workspace, input, output, state, pool };
+enum class BaseKind : std::uint8_t { weights, workspace, status, input, output, state, pool };
 
 /// A tensor that a launch touches.
 struct Use {

@@ -1,0 +1,60 @@
+// The kernels of the float status.
+
+#include "lower/emitter.hpp"
+
+namespace supple::lower {
+namespace {
+
+constexpr math::Address status_address{0, runtime::status_base};
+
+void set_view(DraftLaunch& launch, math::Settle::View& field, const Layout& layout) {
+  const Axes order = memory_order(layout);
+  const Walk walk = coalesced({permuted(layout.sizes, order), {permuted(layout.strides, order)}});
+  field.type = layout.type;
+  launch.set(field.sizes, walk.sizes);
+  launch.read(field.elements, layout, walk.strides[0]);
+}
+
+}  // namespace
+
+void Emitter::settle(const ir::Settle& op, const ir::Values& inputs) {
+  // A constant may be held only in a packed form, so the kernel asks for its bytes if it ever needs them.
+  std::vector<Layout> operands;
+  std::vector<Layout> constants;
+  for (const ir::Value input : std::span(inputs).subspan(op.results.size())) {
+    for (const ir::Value part : layouts_[input.id()] ? ir::Values{input} : input.producer()->inputs) {
+      const Layout place = layout(part);
+      (draft_.buffers[place.buffer].weight ? constants : operands).push_back(place);
+    }
+  }
+
+  auto [launch, kernel] = start<math::Settle>(Dim(1));
+  kernel.status = status_address;
+  for (std::size_t i = 0; math::Settle::Result & result : launch.resize(kernel.results, op.results.size())) {
+    result = {op.results[i].source, op.results[i].watch, op.results[i].origin};
+    if (const ir::Value value = inputs[i++]) set_view(launch, result.view, layout(value));
+  }
+  for (std::size_t i = 0; math::Settle::View & view : launch.resize(kernel.operands, operands.size())) {
+    set_view(launch, view, operands[i++]);
+  }
+  for (std::size_t i = 0;
+       math::Settle::Constant & constant : launch.resize(kernel.constants, constants.size())) {
+    constant = {draft_.program.weights.emplace_back(draft_.buffers[constants[i].buffer].weight).get(),
+                constants[i].type};
+    ++i;
+  }
+}
+
+void Emitter::get_status(const ir::GetStatus& op, ir::Value result) {
+  const Layout output = allocate(result.type(), result.shape(), {0});
+  auto [launch, kernel] = start<math::GetStatus>(output);
+  kernel = {status_address, op.debug};
+  launch.write(kernel.output, output);
+  define(result, output);
+}
+
+void Emitter::clear_status(const ir::ClearStatus& op) {
+  start<math::ClearStatus>(Dim(1)).second = {status_address, op.debug};
+}
+
+}  // namespace supple::lower
