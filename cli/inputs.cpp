@@ -61,7 +61,9 @@ InputMaker::InputMaker(const Model& model, const Arguments& arguments)
   for (const std::string& text : arguments.inputs) {
     const auto [name, value] = split_assignment(text);
     require_input(name);
-    if (parse<double>(value)) {
+    if (value == "true" || value == "false") {
+      numbers_[name] = value == "true" ? "1" : "0";
+    } else if (parse<double>(value)) {
       numbers_[name] = value;
     } else {
       files_[name] = read_tensor(value);

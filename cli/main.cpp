@@ -89,7 +89,10 @@ int parse_and_run(int argc, char** argv) {
 }  // namespace supple::cli
 
 int main(int argc, char** argv) try {
-  return supple::cli::parse_and_run(argc, argv);
+  const int status = supple::cli::parse_and_run(argc, argv);
+  if (std::fflush(stdout) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot write the result");
+  return status;
 } catch (const std::exception& error) {
   std::cerr << "supple: " << error.what() << '\n';
   return 1;

@@ -89,8 +89,13 @@ nb::object to_dtype(DataType type) {
 }
 
 nb::object to_array(const Tensor& tensor, Access access) {
-  auto* dtype = reinterpret_cast<PyArray_Descr*>(to_dtype(tensor.type()).release().ptr());
   const bool is_empty = tensor.size() == 0;
+  std::int64_t span = size_of(tensor.type());
+  for (const std::int64_t size : tensor.shape()) {
+    if (size > 0 && __builtin_mul_overflow(span, size, &span))
+      throw RunError("an empty tensor has axes too long for NumPy");
+  }
+  auto* dtype = reinterpret_cast<PyArray_Descr*>(to_dtype(tensor.type()).release().ptr());
   nb::object array = checked(PyArray_NewFromDescr(
       &PyArray_Type, dtype, static_cast<int>(tensor.shape().size()), tensor.shape().data(), nullptr,
       is_empty ? nullptr : tensor.data(), is_empty ? 0 : NPY_ARRAY_CARRAY, nullptr));

@@ -16,7 +16,6 @@ namespace {
 
 using namespace nb::literals;
 using Names = std::optional<std::vector<std::string>>;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 /// A context with its model, whose inputs say what type a list should become.
 struct BoundContext {
@@ -32,17 +31,12 @@ nb::object holding_functions(T value, nb::handle functions) {
   return wrapped;
 }
 
+/// Python handles signals only in the main thread, so no other waits for the GIL.
 void check_signals() {
-  const nb::gil_scoped_acquire lock;
-  if (PyErr_CheckSignals() != 0) throw Interruption{std::make_exception_ptr(nb::python_error())};
-}
-
-template <class Work>
-auto without_gil(const Work& work) try {
-  const nb::gil_scoped_release unlocked;
-  return work();
-} catch (const Interruption& interruption) {
-  std::rethrow_exception(interruption.error);
+  if (gettid() != getpid()) return;
+  with_gil([] {
+    if (PyErr_CheckSignals() != 0) throw Interruption{std::make_exception_ptr(nb::python_error())};
+  });
 }
 
 template <class Runner>
@@ -60,7 +54,7 @@ nb::dict run(Runner& runner, const Model& model, nb::handle feeds, Names outputs
   without_gil([&] { results = runner.run(inputs.tensors, options); });
   nb::dict arrays;
   for (const auto& [name, tensor] : results) {
-    const nb::str key(name.data(), name.size());
+    const nb::str key = to_str(name);
     arrays[key] = buffers && buffers->contains(key) ? nb::object((*buffers)[key]) : to_array(tensor);
   }
   return arrays;
@@ -80,7 +74,7 @@ nb::object shape_of(const TensorInfo& info) {
   if (!info.shape) return nb::none();
   nb::list shape;
   for (const auto& [size, name] : *info.shape) {
-    shape.append(size ? nb::cast(*size) : name.empty() ? nb::none() : nb::cast(name));
+    shape.append(size ? nb::cast(*size) : name.empty() ? nb::none() : nb::object(to_str(name)));
   }
   return nb::tuple(shape);
 }
@@ -90,9 +84,10 @@ void bind_descriptions(nb::module_& module) {
       .def_ro("overflow", &FloatStatus::overflow)
       .def_ro("invalid", &FloatStatus::invalid)
       .def_ro("divide_by_zero", &FloatStatus::divide_by_zero)
-      .def_prop_ro(
-          "node",
-          [](const FloatStatus& self) { return self.label.empty() ? nb::none() : nb::cast(self.node); })
+      .def_prop_ro("node",
+                   [](const FloatStatus& self) {
+                     return self.label.empty() ? nb::none() : nb::object(to_str(self.node));
+                   })
       .def_prop_ro(
           "label",
           [](const FloatStatus& self) { return self.label.empty() ? nb::none() : nb::cast(self.label); })
@@ -105,13 +100,13 @@ void bind_descriptions(nb::module_& module) {
       });
 
   nb::class_<TensorInfo>(module, "TensorInfo")
-      .def_ro("name", &TensorInfo::name)
+      .def_prop_ro("name", [](const TensorInfo& self) { return to_str(self.name); })
       .def_prop_ro("dtype",
                    [](const TensorInfo& self) { return self.dtype ? to_dtype(*self.dtype) : nb::none(); })
       .def_prop_ro("shape", shape_of)
       .def("__repr__", [](const TensorInfo& self) {
         return nb::str("TensorInfo(name={!r}, dtype={}, shape={})")
-            .format(self.name, self.dtype ? supple::name_of(*self.dtype) : "None", shape_of(self));
+            .format(to_str(self.name), self.dtype ? supple::name_of(*self.dtype) : "None", shape_of(self));
       });
 }
 
@@ -136,8 +131,10 @@ void bind_context(nb::module_& module) {
            })
       .def(
           "select",
-          [](BoundContext& self, const std::vector<std::int64_t>& rows) { self.context.select(rows); },
-          "rows"_a, Unlocked())
+          [](BoundContext& self, const std::vector<std::int64_t>& rows) {
+            without_gil([&] { self.context.select(rows); });
+          },
+          "rows"_a)
       .def("copy",
            [](nb::pointer_and_handle<BoundContext> self) {
              return holding_functions(BoundContext{self.p->context.copy(), self.p->model},
@@ -168,7 +165,12 @@ void bind_model(nb::module_& module) {
   type.def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
       .def_prop_ro("optional_inputs", &Model::optional_inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
-      .def_prop_ro("metadata", &Model::metadata)
+      .def_prop_ro("metadata",
+                   [](const Model& self) {
+                     nb::dict metadata;
+                     for (const auto& [key, value] : self.metadata()) metadata[to_str(key)] = to_str(value);
+                     return metadata;
+                   })
       .def(
           "run",
           [](const Model& self, nb::handle feeds, Names outputs, nb::handle into,

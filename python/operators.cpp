@@ -30,13 +30,14 @@ std::string summary(nb::handle exception) {
 /// An `Exception` becomes a `RunError` with its traceback; Ctrl-C and the like go through as they are.
 template <class Work>
 auto in_python(const Work& work) {
-  const nb::gil_scoped_acquire lock;
-  try {
-    return work();
-  } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_Exception)) throw Interruption{std::current_exception()};
-    throw RunError(summary(error.value()) + "\n\n" + error.what());
-  }
+  return with_gil([&] {
+    try {
+      return work();
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception)) throw Interruption{std::current_exception()};
+      throw RunError(summary(error.value()) + "\n\n" + error.what());
+    }
+  });
 }
 
 nb::object kept_array(const Tensor& tensor) {
@@ -50,6 +51,8 @@ nb::dict attributes_of(const NodeInfo& node) {
         []<class T>(const T& held) {
           if constexpr (std::is_same_v<T, Tensor>) {
             return kept_array(held);
+          } else if constexpr (std::is_same_v<T, std::string>) {
+            return nb::object(to_str(held));
           } else {
             return nb::cast(held);
           }
@@ -284,8 +287,7 @@ nb::list add_python_operators(LoadOptions& options, nb::handle operators, nb::ha
 std::function<void(const NodeValues&)> to_watcher(nb::handle function) {
   const std::shared_ptr<nb::object> shared(new nb::object(nb::borrow(function)), [](nb::object* held) {
     if (!nb::is_alive()) return;  // The interpreter has gone, and the function with it.
-    const nb::gil_scoped_acquire lock;
-    delete held;
+    with_gil([&] { delete held; });
   });
   return [function = shared](const NodeValues& values) {
     in_python([&] {

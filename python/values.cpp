@@ -6,11 +6,18 @@
 
 namespace supple::python {
 
+nb::str to_str(std::string_view text) {
+  PyObject* result = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(result);
+}
+
 std::string name_of(nb::handle key) {
-  std::string_view name;
-  if (!nb::try_cast(key, name))
+  if (std::string_view name; nb::try_cast(key, name)) return std::string(name);
+  if (!nb::isinstance<nb::str>(key))
     throw InputError(std::string("a name must be a str, not ") + nb::repr(key).c_str());
-  return std::string(name);
+  const auto bytes = nb::cast<nb::bytes>(key.attr("encode")("utf-8", "surrogateescape"));
+  return {bytes.c_str(), bytes.size()};
 }
 
 nb::dict as_dict(nb::handle mapping) {

@@ -3,6 +3,7 @@
 #include <supple/model.hpp>
 
 #include "arrays.hpp"
+#include "gil.hpp"
 
 namespace supple::python {
 
@@ -10,12 +11,6 @@ namespace supple::python {
 inline nb::object helper(const char* module, const char* name) {
   return nb::module_::import_(module).attr(name);
 }
-
-/// Carries a Python exception through the library as it is, where a `std::exception` would become a
-/// `RunError`.
-struct Interruption {
-  std::exception_ptr error;
-};
 
 /// Tensors that view Python's values, which this keeps alive.
 class Feeds {
@@ -28,7 +23,10 @@ class Feeds {
   std::vector<nb::object> arrays_;
 };
 
+// Text from a file need not be UTF-8. These two keep any bytes, as Python does for the names of files.
+nb::str to_str(std::string_view text);
 std::string name_of(nb::handle key);
+
 nb::dict as_dict(nb::handle mapping);
 
 template <class Class, class Close>

@@ -60,16 +60,17 @@ std::shared_ptr<runtime::Function> Compiler::make_function(onnx::Part part, Carr
   });
 }
 
-void Compiler::lower_ahead(const onnx::Part& part, runtime::Function& function) {
+void Compiler::lower_ahead(const onnx::Part& part, const Carried& carried, runtime::Function& function,
+                           bool is_loading) {
   if (!has_ranks(part)) return;
   // An error may be the fault of an assumption, so only one that remains without any is the model's.
   for (const Outlook outlook : {Outlook::load, Outlook::certain}) {
     ir::Module module(*this, outlook);
     try {
       onnx::expand(source_, part, {}, module);
-      if (outlook == Outlook::certain) return;
+      if (outlook == Outlook::certain || (module.wants_example() && !is_loading)) return;
       simplify(module);
-      auto program = to_program(module, {});
+      auto program = to_program(module, carried);
       if (module.wants_example()) {
         provisional_ = std::move(program);
       } else {
@@ -77,6 +78,7 @@ void Compiler::lower_ahead(const onnx::Part& part, runtime::Function& function) 
       }
       return;
     } catch (const ModelError&) {
+      if (!is_loading) return;  // The call will say what is wrong.
       if (module.guards().empty()) throw;
     }
   }

@@ -3,6 +3,7 @@
 #include <supple/model.hpp>
 
 #include "api/repairs.hpp"
+#include "base/mutex.hpp"
 #include "onnx/expand.hpp"
 #include "runtime/executor.hpp"
 
@@ -23,7 +24,8 @@ class Compiler final : public ir::Host {
 
   /// Gives `function` its variant for the usual case, unless that depends on a call. Throws what is wrong
   /// with the model whatever its inputs are.
-  void lower_ahead(const onnx::Part& part, runtime::Function& function);
+  void lower_ahead(const onnx::Part& part, const Carried& carried, runtime::Function& function,
+                   bool is_loading);
 
   std::string inspect(const onnx::Part& part, Stage stage, bool dot, std::span<const Tensor> examples);
 
@@ -48,7 +50,7 @@ class Compiler final : public ir::Host {
   std::shared_ptr<const runtime::Program>
       provisional_;  // Holds its packed weights for the first real variant.
 
-  std::mutex interned_mutex_;
+  Mutex interned_mutex_;
   std::map<std::pair<std::uint64_t, std::uint64_t>, std::weak_ptr<Weight>> interned_;
   std::size_t next_sweep_ = 1024;
 };

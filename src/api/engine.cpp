@@ -65,7 +65,7 @@ Engine::Engine(const std::shared_ptr<const MappedFile>& file, std::optional<std:
   }
   if (!options_.failure_dump.empty())
     failure_dump_ = std::make_unique<observe::FailureDump>(options_.failure_dump);
-  compiler_.lower_ahead(part(plain_request_), *function(plain_request_));
+  function(plain_request_, true);
   for (const auto& [id, constant] : source_.constants) constant.weight->detach();
 }
 
@@ -110,26 +110,38 @@ void Engine::check_input(int input, DataType type, const Tensor::Shape& shape) c
 
 onnx::Part Engine::part(const Request& request) const {
   const onnx::SourceGraph& main = source_.graphs[0];
-  onnx::Part part{&main};
+  onnx::ValueIds outputs;
+  for (const int output : request.outputs) outputs.push_back(main.outputs[output]);
+  onnx::Part part{std::make_shared<const onnx::Schedule>(main, std::move(outputs))};
   for (const int input : request.inputs) {
     part.inputs.push_back(main.inputs[input]);
     part.input_infos.push_back(source_.inputs[input]);
   }
-  for (const int output : request.outputs) part.outputs.push_back(main.outputs[output]);
   for (const auto& watcher : request.watchers) {
     part.taps.emplace_back([watcher](const onnx::SourceNode& node) { return watcher->tap(node); });
   }
   return part;
 }
 
-std::shared_ptr<runtime::Function> Engine::function(const Request& request) {
+std::shared_ptr<runtime::Function> Engine::function(const Request& request, bool is_loading) {
+  const auto find = [&]() -> std::shared_ptr<runtime::Function> {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::find(functions_, request, &decltype(functions_)::value_type::first);
+    return found != functions_.end() ? found->second : nullptr;
+  };
+  if (auto known = find()) return known;
+  const std::lock_guard making(making_mutex_);
+  if (auto known = find()) return known;
+
+  // The usual case comes first, so that an odd first call does not choose the program for all the others.
+  const onnx::Part whole = part(request);
+  auto function = compiler_.make_function(whole, request.carried);
+  compiler_.lower_ahead(whole, request.carried, *function, is_loading);
+
   const std::lock_guard lock(mutex_);
-  for (const auto& [known, function] : functions_) {
-    if (known == request) return function;
-  }
   std::erase_if(functions_, [&](const auto& entry) { return is_stale(entry.first); });
   if (functions_.size() == max_requests) functions_.erase(functions_.begin() + 1);  // The plain one stays.
-  return functions_.emplace_back(request, compiler_.make_function(part(request), request.carried)).second;
+  return functions_.emplace_back(request, std::move(function)).second;
 }
 
 bool Engine::is_stale(const Request& request) {

@@ -4,6 +4,7 @@
 
 #include "api/compiler.hpp"
 #include "api/subscribers.hpp"
+#include "base/mutex.hpp"
 
 namespace supple::api {
 
@@ -50,7 +51,7 @@ class Engine {
   /// Whether a watcher has stopped or a repair has come, so that nothing will ask for it again.
   bool is_stale(const Request& request);
   onnx::Part part(const Request& request) const;
-  std::shared_ptr<runtime::Function> function(const Request& request);
+  std::shared_ptr<runtime::Function> function(const Request& request, bool is_loading = false);
 
   const std::shared_ptr<SubscriberList>& subscribers() const { return subscribers_; }
   runtime::Observer* failure_dump() const { return failure_dump_.get(); }
@@ -68,7 +69,8 @@ class Engine {
   runtime::PlanningTotals planning_;
   std::atomic<int> streams_{0};
 
-  mutable std::mutex mutex_;
+  Mutex making_mutex_;
+  Mutex mutex_;
   std::vector<std::pair<Request, std::shared_ptr<runtime::Function>>> functions_;
   std::shared_ptr<SubscriberList> subscribers_ = std::make_shared<SubscriberList>();
   std::unique_ptr<runtime::Observer> failure_dump_;

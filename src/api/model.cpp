@@ -4,6 +4,7 @@
 
 #include "api/session.hpp"
 #include "base/error.hpp"
+#include "base/mutex.hpp"
 #include "observe/dumper.hpp"
 #include "observe/profiler.hpp"
 #include "observe/tracer.hpp"
@@ -47,6 +48,7 @@ struct Model::State {
 
   /// `before` is the status that the session started from, if one is kept.
   void give_back(std::unique_ptr<api::Session> session, const std::optional<api::Status>& before) {
+    session->rest();
     const std::lock_guard lock(mutex);
     if (before) status.merge(*before, session->status);
     if (engine && idle.size() < max_idle_sessions) idle.push_back(std::move(session));
@@ -57,7 +59,7 @@ struct Model::State {
   std::vector<TensorInfo> outputs;
   std::map<std::string, std::string> metadata;
 
-  std::mutex mutex;
+  Mutex mutex;
   std::shared_ptr<api::Engine> engine;
   std::vector<std::unique_ptr<api::Session>> idle;
   api::Status status;

@@ -9,6 +9,8 @@ namespace {
 
 using runtime::Slot;
 
+constexpr int64_t runs_between_trims = 256;
+
 bool overlap(const Tensor& a, const Tensor& b) {
   const auto start = [](const Tensor& tensor) { return reinterpret_cast<std::intptr_t>(tensor.data()); };
   return start(a) < start(b) + b.size_in_bytes() && start(b) < start(a) + a.size_in_bytes();
@@ -60,8 +62,7 @@ const runtime::Program& Session::execute(const runtime::Supervision& supervision
 
 /// Nothing is committed before a run ends, so one that needs a repair can simply start again.
 const runtime::Program& Session::execute_checked(const runtime::Supervision& supervision) {
-  for (;;) {
-    request_.generation = engine_->compiler().repairs().generation();
+  for (request_.generation = engine_->compiler().repairs().generation();;) {
     executor_.write_status(status.device);
     try {
       const runtime::Program& program = execute(supervision);
@@ -69,6 +70,8 @@ const runtime::Program& Session::execute_checked(const runtime::Supervision& sup
     } catch (const RunError&) {  // An infinity may have become an index or a size.
       if (take_status()) throw;
     }
+    request_.generation = engine_->compiler().repairs().generation();
+    entry();  // Lowers the repaired program, which stands even if this run cannot be repeated.
     require<RunError>(!executor_.has_had_effects(),
                       "the run overflowed after an operator that is not pure had run; the model has been "
                       "repaired, so retry");
@@ -232,13 +235,26 @@ void Session::commit(const runtime::Program& program) {
       state.has_value = true;
     }
     if (is_empty) continue;
-    appended ? std::swap(state.current.shape, state.next.shape) : std::swap(state.current, state.next);
+    if (appended) {
+      std::swap(state.current.shape, state.next.shape);
+    } else {
+      std::swap(state.current, state.next);
+    }
     state.next.padded_axis = -1;
     state.has_value = true;
   }
 }
 
+void Session::rest() {
+  Slot& workspace = executor_.workspace();
+  if (workspace.capacity > device_.host_allocator().limit() / 8) workspace.borrow(nullptr);
+}
+
 void Session::release() {
+  if (++runs_ % runs_between_trims == 0) {
+    executor_.workspace().trim();
+    for (const auto& known : entries_) known->site.trim();
+  }
   for (int input = 0; input < engine_->input_count(); ++input) {
     if (is_fed_[input]) fed_[input].borrow(nullptr);
     is_fed_[input] = false;

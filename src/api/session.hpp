@@ -13,6 +13,9 @@ class Session {
 
   NamedTensors run(const NamedTensors& inputs, const RunOptions& options, const std::atomic<bool>* cancelled);
 
+  /// Before it waits in a pool: gives up a workspace that other runs could miss under the memory limit.
+  void rest();
+
   std::vector<std::string> state_names() const;
   Tensor state(std::string_view name);
   void set_state(std::string_view name, const Tensor& value);
@@ -57,6 +60,7 @@ class Session {
   std::vector<State*> state_of_input_;
   std::vector<State*> state_of_output_;
   std::vector<std::unique_ptr<Entry>> entries_;
+  int64_t runs_ = 0;
 
   // These belong to the run under way, and keep their memory for the next.
   std::vector<runtime::Slot> fed_;

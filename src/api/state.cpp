@@ -41,6 +41,10 @@ std::vector<State> match_states(const Engine& engine, const std::map<std::string
                               [&](const State& s) { return s.input == input || s.output == output; })) {
         fail<InputError>("carry: {} or its output is carried twice", quote(*name));
       }
+      const auto wanted = engine.source().inputs[input].dtype;
+      if (const auto given = engine.source().outputs[output].dtype; given && given != wanted) {
+        fail<InputError>("carry: the output is {}, but {} is {}", *given, quote(*name), *wanted);
+      }
       states.push_back({input, output});
     }
     if (states.size() == before) fail<InputError>("carry: {} matches no output", quote(from));

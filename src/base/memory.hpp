@@ -33,6 +33,8 @@ class Allocator {
   /// huge pages.
   explicit Allocator(std::int64_t limit = 0, std::pmr::memory_resource* resource = nullptr);
 
+  std::int64_t limit() const { return limit_; }
+
   /// Uninitialised memory. Throws `RunError` rather than pass the limit.
   Memory allocate(std::int64_t bytes) const;
 

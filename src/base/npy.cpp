@@ -117,8 +117,12 @@ void write_tensor(const std::filesystem::path& path, const Tensor& tensor) {
 std::string safe_file_name(std::string_view name) {
   constexpr std::size_t longest = 120;
   std::string stem;
-  for (const char c : name.substr(name.size() - std::min(name.size(), longest))) {
-    const bool is_plain = ('a' <= c && c <= 'z') || ('A' <= c && c <= 'Z') || ('0' <= c && c <= '9');
+  const std::string printable = escape(name);  // Its bytes past ASCII are whole, harmless characters.
+  std::size_t start = printable.size() - std::min(printable.size(), longest);
+  while ((printable[start] & 0xC0) == 0x80) ++start;
+  for (const char c : printable.substr(start)) {
+    const bool is_plain =
+        ('a' <= c && c <= 'z') || ('A' <= c && c <= 'Z') || ('0' <= c && c <= '9') || (c & 0x80) != 0;
     stem += is_plain || ((c == '.' || c == '-') && !stem.empty()) ? c : '_';
   }
   return stem.empty() ? "_" : stem;

@@ -10,6 +10,7 @@
 #include <supple/data_type.hpp>
 
 #include "base/memory.hpp"
+#include "base/mutex.hpp"
 
 namespace supple {
 
@@ -53,7 +54,7 @@ class Weight : public std::enable_shared_from_this<Weight> {
   ConstMemory own_bytes();
   void leave_file();
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::int64_t size_;
   Allocator allocator_;
   std::shared_ptr<const MappedFile> file_;

@@ -63,7 +63,15 @@ HWY_INLINE void softmax_row(const Row row, const float* input, float* output) {
     return weight;
   });
   if constexpr (logarithm) {
-    const Floats shift = log(sum);
+    // A sum just above 1 has lost the small weights, which are all of the peak's own log-probability.
+    Floats shift = log(sum);
+    if (hn::GetLane(sum) < 1.001F) {
+      const auto lesser = [](Floats x)
+                              HWY_ATTR { return hn::IfThenElseZero(x < broadcast(0), exp_nonpositive(x)); };
+      const Floats rest =
+          row.sum(lesser(last), [=](int64_t i) HWY_ATTR { return lesser(load(input + i) - peak); });
+      shift = rest * polynomial(rest, 1.0F, -0.5F, 1.0F / 3);
+    }
     for (int64_t i = 0; i < row.body; i += lanes) store(load(input + i) - peak - shift, output + i);
     row.store_last(last - shift, output);
   } else {

@@ -99,10 +99,15 @@ struct Trip {
   Dim continues = 1;  ///< Whether there may be another trip.
 };
 
+/// What a file says of a value. It counts only where no run can tell: for the stacks of a loop with no trips.
+struct Declared {
+  DataType type = DataType::float32;
+  std::vector<int64_t> shape;  ///< 0 for a size that is not fixed.
+};
+
 /// Runs `body` up to `trips` times, with the trip's number as an int64 scalar. Gives the last states, then
-/// the stacks. `element_types` has the stacks' types as far as they are declared, for a body that cannot be
-/// built.
+/// the stacks. A loop that may hold other loops needs an `identity` that is its own.
 Values loop(Module& module, Dim trips, Values states, const std::function<Trip(Value, const Values&)>& body,
-            const std::vector<DataType>& element_types = {});
+            std::span<const Declared> elements = {}, const void* identity = nullptr);
 
 }  // namespace supple::ir

@@ -33,6 +33,19 @@ struct Form {
     return changed;
   }
 
+  std::optional<std::vector<bool>> changing() const {
+    std::vector<bool> changes;
+    for (const auto& size : sizes) changes.push_back(!size);
+    return opaque ? std::nullopt : std::optional(changes);
+  }
+
+  void admit(const std::optional<std::vector<bool>>& changes) {
+    opaque = opaque || !changes;
+    for (std::size_t axis = 0; changes && axis < std::min(sizes.size(), changes->size()); ++axis) {
+      if ((*changes)[axis]) sizes[axis].reset();
+    }
+  }
+
   Value make(Module& module, Node* producer) const {
     if (opaque) return module.add_opaque(producer, type);
     Shape shape;
@@ -80,7 +93,7 @@ Values branch(Module& module, Dim choice, const std::vector<std::function<Values
                         outputs.size());
     for (std::size_t k = 0; k < outputs.size(); ++k) (*forms)[k].admit(outputs[k]);
   }
-  if (!forms) return branches[0]();  // Every branch fails, and this throws why.
+  if (!forms) module.require(0, graphs[0].nodes.back()->as<Require>()->message);  // Every branch fails.
 
   Node& node = module.emit(If{choice}, {});
   node.graphs = std::move(graphs);
@@ -89,10 +102,15 @@ Values branch(Module& module, Dim choice, const std::vector<std::function<Values
 }
 
 Values loop(Module& module, Dim trips, Values states, const std::function<Trip(Value, const Values&)>& body,
-            const std::vector<DataType>& element_types) {
+            std::span<const Declared> elements, const void* identity) {
   const int first_local = module.symbols().count();
   std::vector<Form> forms;
   for (const Value state : states) forms.emplace_back(state, first_local);
+
+  if (const auto seen = module.changing_sizes.find(identity); seen != module.changing_sizes.end()) {
+    for (std::size_t i = 0; i < std::min(forms.size(), seen->second.size()); ++i)
+      forms[i].admit(seen->second[i]);
+  }
 
   // Suppose that the states keep their shapes, and build the body again with more room while they do not.
   Graph graph;
@@ -111,12 +129,20 @@ Values loop(Module& module, Dim trips, Values states, const std::function<Trip(V
     for (std::size_t i = 0; i < trip.states.size(); ++i) changed |= forms.at(i).admit(trip.states[i]);
   }
 
+  if (identity != nullptr) {
+    auto& seen = module.changing_sizes[identity] = {};
+    for (const Form& form : forms) seen.push_back(form.changing());
+  }
+
   Node& node = module.emit(Loop{trips, trip.continues}, std::move(states));
   for (const Form& form : forms) form.make(module, &node);
   const Dim length = trip.continues == 1 ? max(trips, 0) : module.symbols().add_late({0, max_size});
-  for (std::size_t i = 0; i < (graph.fails ? element_types.size() : trip.elements.size()); ++i) {
+  for (std::size_t i = 0; i < (graph.fails ? elements.size() : trip.elements.size()); ++i) {
     if (graph.fails || trip.elements[i].opaque()) {
-      module.add_opaque(&node, i < element_types.size() ? element_types[i] : DataType::float32);
+      const Declared declared = i < elements.size() ? elements[i] : Declared();
+      Shape empty{0};
+      empty.insert(empty.end(), declared.shape.begin(), declared.shape.end());
+      module.add_opaque(&node, declared.type, std::move(empty));
     } else {
       Form form(trip.elements[i], first_local);
       form.sizes.insert(form.sizes.begin(), length);

@@ -139,7 +139,11 @@ class Evaluator {
   /// Sizes do not wrap round, so the result has to fit its type.
   Dim compute(Formula formula, DataType type, Dim a, Dim b, Dim c) {
     const Dim result = unbounded(formula, type == DataType::boolean, a, b, c);
-    const int bits = std::min(8 * size_of(type) - (is_signed_integer(type) ? 1 : 0), 63);
+    // A range ends where int64 does, so only a narrower bound can show that arithmetic stays inside it.
+    const bool may_grow = formula == Formula::Add || formula == Formula::Sub || formula == Formula::Mul ||
+                          formula == Formula::Neg || formula == Formula::Abs;
+    const int widest = may_grow && !result.is_constant() ? 62 : 63;
+    const int bits = std::min(8 * size_of(type) - (is_signed_integer(type) ? 1 : 0), widest);
     const int64_t high = INT64_MAX >> (63 - bits);
     suppose(less_equal(is_signed_integer(type) ? -high - 1 : 0, result));
     suppose(less_equal(result, high));
@@ -186,7 +190,7 @@ class Evaluator {
 }  // namespace
 
 std::optional<std::vector<Dim>> Module::contents(Value value) {
-  if (value.opaque() || is_float(value.type()) || value.count().range().low > max_contents)
+  if (value.opaque() || is_float(value.type()) || value.count().range().low > max_symbolic_elements)
     return std::nullopt;
   if (const auto found = contents_.find(value.id()); found != contents_.end()) return found->second;
   if (value.producer() == nullptr) return parameter_contents(value);

@@ -53,6 +53,7 @@ bool is_integral(DataType type) { return !is_float(type); }
 
 void Module::add_parameter(DataType type, Shape sizes, Tensor example) {
   const Value value = add_value(nullptr, type, sizes);
+  for (const Dim size : sizes) input_sizes_.insert(size.newest_symbol());
   parameters_.push_back({value, std::move(sizes), {}, std::move(example)});
 }
 
@@ -96,8 +97,15 @@ Value Module::add_value(Node* producer, DataType type, Shape shape) {
   return value;
 }
 
-Value Module::add_opaque(Node* producer, DataType likely_type) {
-  const Value value = add_value(producer, likely_type, {});
+void Module::roll_back(std::size_t mark) {
+  Level& level = levels_.back();
+  if (mark == level.graph->nodes.size()) return;
+  level.graph->nodes.resize(mark);
+  level = {level.graph};
+}
+
+Value Module::add_opaque(Node* producer, DataType type, Shape shape) {
+  const Value value = add_value(producer, type, std::move(shape));
   values_.back().opaque = true;
   return value;
 }
@@ -153,11 +161,7 @@ void Module::learn(Dim condition) {
   Dim size = substitute(atom.operands[0]);
   Dim rest = substitute(atom.operands[1]);
   if (!size.symbol() || (rest.symbol() && rest.newest_symbol() > size.newest_symbol())) std::swap(size, rest);
-  const auto is_input_size = [&](Dim dim) {
-    return dim.symbol() && std::ranges::any_of(parameters_, [&](const Parameter& parameter) {
-             return std::ranges::find(parameter.sizes, dim) != parameter.sizes.end();
-           });
-  };
+  const auto is_input_size = [&](Dim dim) { return dim.symbol() && input_sizes_.contains(*dim.symbol()); };
   if (!is_input_size(size)) return;
   if (!rest.is_constant()) {
     for (const Term& term : rest.polynomial()->terms) {
@@ -168,7 +172,6 @@ void Module::learn(Dim condition) {
     }
   }
   solved_[size.newest_symbol()] = {size, rest};
-  for (auto& [number, solution] : solved_) solution.second = substitute(solution.second);
   learnt_ = true;
 }
 
@@ -179,7 +182,7 @@ Dim Module::substitute(Dim dim) const {
     Dim part = term.coefficient;
     for (const Atom* factor : term.factors) {
       const auto found = solved_.find(factor->symbol);
-      part = part * (found != solved_.end() ? found->second.second
+      part = part * (found != solved_.end() ? substitute(found->second.second)
                                             : dim.polynomial()->symbols->intern({{1, {factor}}}));
     }
     sum = sum + part;
@@ -209,11 +212,16 @@ Dim Module::unify(Dim a, Dim b, std::string_view message, std::vector<Detail> de
 }
 
 std::optional<std::vector<Dim>> Module::parameter_contents(Value value) {
-  const auto parameter = std::ranges::find(parameters_, value, &Parameter::value);
-  if (parameter == parameters_.end()) return std::nullopt;
+  // The values of the inputs are made together. No size can hold the upper half of uint64.
+  const int64_t index = parameters_.empty() ? -1 : value.id() - parameters_[0].value.id();
+  if (index < 0 || index >= std::ssize(parameters_) || value.type() == DataType::uint64) return std::nullopt;
+  const auto parameter = parameters_.begin() + index;
   const Tensor& example = parameter->example;
-  if (example ? example.size() > max_contents : !value.count().is_constant()) return std::nullopt;
-  const int64_t count = specialize(value.count());
+  // A length that varies is fixed only where `read` has had to, or each would get a variant.
+  const int64_t count = example ? example.size() : value.count().constant().value_or(-1);
+  const Dim is_fixed = equal(value.count(), count);
+  if (count > max_symbolic_elements || (is_fixed != 1 && !guarded_.contains(is_fixed.key())))
+    return std::nullopt;
   for (int64_t i = std::ssize(parameter->elements); i < count; ++i) {
     const auto element =
         example ? std::optional(integer_at(example.data(), example.type(), i)) : std::nullopt;

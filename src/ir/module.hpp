@@ -37,8 +37,6 @@ struct Parameter {
 /// added.
 class Module {
  public:
-  static constexpr int64_t max_contents = max_symbolic_elements;
-
   enum class Outlook : std::uint8_t {
     load,     ///< No call has been seen: assume the usual case.
     example,  ///< Follow the parameters' examples.
@@ -70,7 +68,16 @@ class Module {
   Node& emit(Operation operation, Values inputs);
   /// Makes the next output of `producer`, or an input for a graph if that is null.
   Value add_value(Node* producer, DataType type, Shape shape);
-  Value add_opaque(Node* producer, DataType likely_type = DataType::float32);
+  /// The type and shape are those to give it where no run has told otherwise.
+  Value add_opaque(Node* producer, DataType type = DataType::float32, Shape shape = {});
+
+  /// `roll_back` removes what has been added to the current graph since `mark`.
+  std::size_t mark() const { return levels_.back().graph->nodes.size(); }
+  void roll_back(std::size_t mark);
+
+  /// For each loop, by whatever its maker knows it by: which of its states' sizes have been seen to change,
+  /// or nothing if their rank or type has. Without this, nested loops would be built 2^depth times.
+  std::map<const void*, std::vector<std::optional<std::vector<bool>>>> changing_sizes;
 
   /// Given to each new node.
   Origins origins;
@@ -137,6 +144,7 @@ class Module {
   Graph graph_;
   std::vector<Level> levels_;
   std::vector<Parameter> parameters_;
+  std::set<int> input_sizes_;  // Their symbols.
   std::vector<Dim> guards_;
   std::set<std::pair<int, int64_t>> guarded_;
   std::map<int, std::pair<Dim, Dim>> solved_;  // A symbol's number, the symbol, and what it equals.

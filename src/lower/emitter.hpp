@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
 #include "lower/draft.hpp"
 #include "runtime/custom_kernels.hpp"
@@ -10,7 +11,7 @@ namespace supple::lower {
 /// Turns the nodes that compute into layouts and launches, at the end of the current region.
 class Emitter {
  public:
-  Emitter(Draft& draft, int value_count) : draft_(draft), layouts_(value_count) {}
+  explicit Emitter(Draft& draft) : draft_(draft) {}
 
   /// Where regions are added from now on.
   void enter(const ir::Graph* graph, runtime::Block* block);
@@ -120,7 +121,7 @@ class Emitter {
 
   Draft& draft_;
   std::map<const ir::Node*, int> events_;
-  std::vector<std::optional<Layout>> layouts_;
+  std::unordered_map<int, std::optional<Layout>> layouts_;  // By value.
   std::map<const Weight*, int> weight_buffers_;
   const ir::Graph* graph_ = nullptr;
   runtime::Block* block_ = nullptr;

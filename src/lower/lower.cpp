@@ -25,12 +25,7 @@ struct Target {
 class Lowering {
  public:
   Lowering(ir::Module& module, const Options& options)
-      : module_(module),
-        options_(options),
-        draft_{.program = *program_},
-        emitter_(draft_, module.value_count()) {
-    program_->bases = {BaseKind::weights, BaseKind::weights, BaseKind::workspace, BaseKind::status};
-  }
+      : module_(module), options_(options), draft_{.program = *program_}, emitter_(draft_) {}
 
   void add_inputs() {
     const ir::Graph& graph = module_.graph();
@@ -45,7 +40,7 @@ class Lowering {
       program_->bases[program_->inputs[input].slot] = BaseKind::state;
       try_append(graph.inputs[input], program_->inputs[input], graph.outputs[output], output);
     }
-    for (const Dim condition : module_.guards()) guard_ = both(guard_, condition);
+    guards_ = module_.guards();
   }
 
   std::shared_ptr<const runtime::Program> run(const ir::Graph& graph, runtime::Device& device) {
@@ -58,7 +53,9 @@ class Lowering {
     lower_graph(graph, program_->main, targets);
     assemble(draft_, device);
 
-    program_->guard = compile(guard_);
+    SizeCompiler guard(program_->guard.program, draft_.used_symbols);
+    runtime::Register& all = program_->guard.result = guard.compile(1);
+    for (const Dim condition : guards_) all = guard.emit(math::IntegerOp::min, all, guard.compile(condition));
     for (const auto& [input, length] : appended_lengths_) input->appended_length = compile(length);
     for (std::size_t i = 0; i < program_->inputs.size(); ++i) {
       std::vector<int> symbols;
@@ -205,7 +202,10 @@ class Lowering {
     }
     for (const Value stack : std::span(node.outputs).subspan(node.inputs.size())) {
       targets.push_back(
-          {loop.stacks.emplace_back(draft_.add_slot(), draft_.add_slot(), stack.type()).element});
+          {loop.stacks
+               .emplace_back(draft_.add_slot(), draft_.add_slot(), stack.type(),
+                             stack.opaque() ? constants(stack.shape()).value() : Tensor::Shape{0})
+               .element});
     }
     lower_graph(body, loop.body, targets, inputs);
     loop.continues = compile(op.continues);
@@ -272,7 +272,7 @@ class Lowering {
   Emitter emitter_;
   const ir::Graph* graph_ = nullptr;
   runtime::Block* block_ = nullptr;
-  Dim guard_ = 1;
+  std::vector<Dim> guards_;
   std::map<int, SlotId> slots_;  // Of the values that fill one, by id.
   std::set<int> bound_;          // The symbols that some step binds.
   std::set<const ir::Node*> appends_;

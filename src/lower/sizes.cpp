@@ -1,5 +1,7 @@
 #include "lower/sizes.hpp"
 
+#include <algorithm>
+
 namespace supple::lower {
 
 using math::IntegerOp;
@@ -27,15 +29,34 @@ std::vector<Register> SizeCompiler::compile(const ir::Shape& sizes) {
   return registers;
 }
 
-Register SizeCompiler::compile(const ir::Atom& atom) {
-  if (const auto found = atoms_.find(atom.id); found != atoms_.end()) return found->second;
-  if (atom.symbol < 0) {
-    const auto& [a, b, c] = atom.operands;
-    return atoms_[atom.id] = emit(atom.op, compile(a), compile(b), compile(c));
+/// Each layer of a long chain may nest a size deeper, so the operands are found without recursion.
+Register SizeCompiler::compile(const ir::Atom& root) {
+  for (std::vector<const ir::Atom*> pending{&root}; !atoms_.contains(root.id);) {
+    const ir::Atom& atom = *pending.back();
+    const std::size_t waiting = pending.size();
+    for (const ir::Dim operand : atom.operands) {
+      if (operand.is_constant()) continue;
+      for (const ir::Term& term : operand.polynomial()->terms) {
+        std::ranges::copy_if(term.factors, std::back_inserter(pending),
+                             [&](const ir::Atom* factor) { return !atoms_.contains(factor->id); });
+      }
+    }
+    if (pending.size() > waiting) continue;
+    pending.pop_back();
+    if (!atoms_.contains(atom.id))
+      atoms_.emplace(atom.id, atom.symbol >= 0 ? load(atom.symbol) : compute(atom));
   }
-  used_.at(atom.symbol) = true;
-  program_.loads.push_back({add_register(0, false), atom.symbol});
-  return atoms_[atom.id] = program_.loads.back().target;
+  return atoms_[root.id];
+}
+
+Register SizeCompiler::compute(const ir::Atom& operation) {
+  const auto& [a, b, c] = operation.operands;
+  return emit(operation.op, compile(a), compile(b), compile(c));
+}
+
+Register SizeCompiler::load(int symbol) {
+  used_.at(symbol) = true;
+  return program_.loads.emplace_back(add_register(0, false), symbol).target;
 }
 
 Register SizeCompiler::emit(IntegerOp op, Register a, Register b, Register c) {

@@ -20,7 +20,9 @@ class SizeCompiler {
   Register emit(math::IntegerOp op, Register a, Register b, Register c = 0);
 
  private:
-  Register compile(const ir::Atom& atom);
+  Register compile(const ir::Atom& root);
+  Register compute(const ir::Atom& operation);
+  Register load(int symbol);
   Register add_register(std::int64_t value, bool is_constant);
 
   runtime::SizeProgram& program_;

@@ -12,8 +12,8 @@ using runtime::RegionRun;
 using runtime::SlotId;
 
 const char* name_of(BaseKind kind) {
-  static constexpr const char* names[] = {"weights", "workspace", "status", "input",
-                                          "output",  "state",     "pool"};
+  static constexpr const char* names[] = {"none",  "weights", "workspace", "status",
+                                          "input", "output",  "state",     "pool"};
   return names[static_cast<int>(kind)];
 }
 

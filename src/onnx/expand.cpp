@@ -1,7 +1,6 @@
 #include "onnx/expand.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "base/error.hpp"
 
@@ -15,40 +14,15 @@ using ir::Values;
 constexpr int64_t interned_bytes = 256;
 constexpr int max_restarts = 4;
 
-/// What `outputs` need of a graph from node `first` on.
-struct Needs {
-  Needs(const SourceGraph& graph, std::size_t first, const ValueIds& outputs)
-      : live(outputs.begin(), outputs.end()) {
-    for (std::size_t i = graph.nodes.size(); i-- > first;) {
-      const SourceNode& node = graph.nodes[i];
-      std::size_t wanted = 0;
-      for (const ValueId output : node.outputs) wanted += live.erase(output);
-      if (wanted == 0 && node.effect == ops::Effect::none) continue;
-      nodes.push_back(i);
-      effect = std::max(effect, node.effect);
-      live.insert(node.inputs.begin(), node.inputs.end());
-      live.insert(node.captures.begin(), node.captures.end());
-      live.erase(absent);
-    }
-    std::ranges::reverse(nodes);
-  }
-
-  std::vector<std::size_t> nodes;
-  std::set<ValueId> live;  ///< From before `first`.
-  ops::Effect effect = ops::Effect::none;
-};
-
 class Expander {
  public:
   Expander(const SourceModel& model, const Part& part, bool has_examples, ir::Module& module)
-      : model_(model),
-        part_(part),
-        has_examples_(has_examples),
-        module_(module),
-        values_(model.value_count) {}
+      : model_(model), part_(part), has_examples_(has_examples), module_(module) {}
 
   Values run() {
-    return expand(*part_.graph, part_.first_node, part_.inputs, module_.graph().inputs, part_.outputs);
+    for (std::size_t i = 0; i < part_.inputs.size(); ++i)
+      values_[part_.inputs[i]] = module_.graph().inputs[i];
+    return expand(part_.schedule, part_.position, part_.inputs);
   }
 
  private:
@@ -69,7 +43,7 @@ class Expander {
       for (const auto& [id, value] : replaced_) expander_.values_[id] = value;
     }
 
-    void add(const std::set<ValueId>& live) {
+    void add(const ValueIds& live) {
       ir::Node& node = expander_.module_.emit(ir::Barrier{}, {});
       for (const ValueId id : live) {
         Value& value = expander_.values_[id];
@@ -85,47 +59,52 @@ class Expander {
     std::map<ValueId, Value> replaced_;
   };
 
-  Values expand(const SourceGraph& graph, std::size_t first, const ValueIds& input_ids, const Values& inputs,
-                const ValueIds& outputs) {
-    for (std::size_t i = 0; i < inputs.size(); ++i) values_[input_ids[i]] = inputs[i];
+  /// `live` starts with all that the nodes from `first` on use from before.
+  Values expand(const std::shared_ptr<const Schedule>& schedule, std::size_t first, ValueIds live) {
     Pendings pending;
-    const auto finish_all = [&] { finish(pending, [](const SourceNode&) { return true; }); };
-    const Needs needs(graph, first, outputs);
     Barriers barriers(*this);
-    if (needs.effect == ops::Effect::barrier)
-      barriers.add(needs.live);  // Or a loop's first work could be hoisted.
-    for (const std::size_t index : needs.nodes) {
-      const SourceNode& node = graph.nodes[index];
+    const auto settle_at = [&](std::size_t position) {
+      finish(pending, [](const SourceNode&) { return true; });
+      std::erase_if(live, [&](ValueId id) { return !schedule->is_live(id, position); });
+    };
+    // Without this, the work at the start of a loop's body could be hoisted past the barriers of earlier
+    // trips.
+    if (schedule->has_barrier && schedule != part_.schedule) barriers.add(live);
+
+    for (std::size_t position = first; position < schedule->nodes.size(); ++position) {
+      const SourceNode& node = *schedule->nodes[position];
       if (node.effect == ops::Effect::barrier) {
-        finish_all();
-        barriers.add(Needs(graph, index, outputs).live);
+        settle_at(position);
+        barriers.add(live);
       }
       finish(pending, [&](const SourceNode& earlier) { return feeds(earlier, node); });
+      const std::size_t mark = module_.mark();
       try {
         expand(node, pending);
       } catch (const ir::Undecided&) {
-        if (has_examples_ && &graph == part_.graph && index == part_.first_node) {
+        if (has_examples_ && schedule == part_.schedule && position == part_.position) {
           fail<UnsupportedError>("{}: its output's rank cannot be told from its inputs", node.label);
         }
-        finish_all();
+        module_.roll_back(mark);
+        settle_at(position);
         module_.origins = {node.label};
-        return resume(graph, index, outputs);
+        return resume({.schedule = schedule, .position = position, .taps = part_.taps}, live);
       } catch (const Error&) {
         rethrow_within(node.label);
       }
+      live.insert(live.end(), node.outputs.begin(), node.outputs.end());
     }
-    finish_all();
-    return lookup(outputs);
+    settle_at(schedule->nodes.size());
+    return lookup(schedule->outputs);
   }
 
   void expand(const SourceNode& node, Pendings& pending) {
-    // A loop's body is built again each time that a state proves to change, and so are the loops within it.
-    require<UnsupportedError>(++expanded_ <= 64 * model_.node_count + 100'000,
-                              "loops whose states change shape are nested too deeply");
     module_.origins = {node.label};
     const auto expand_body = [&](const ops::Body& body, const Values& inputs) {
       const auto& graph = static_cast<const SourceGraph&>(body);
-      Values outputs = expand(graph, 0, graph.inputs, inputs, graph.outputs);
+      for (std::size_t i = 0; i < inputs.size(); ++i) values_[graph.inputs[i]] = inputs[i];
+      const auto schedule = std::make_shared<const Schedule>(graph, graph.outputs);
+      Values outputs = expand(schedule, 0, schedule->needs);
       module_.origins = {node.label};
       return outputs;
     };
@@ -181,11 +160,9 @@ class Expander {
                         {stored.shape.begin(), stored.shape.end()});
   }
 
-  Values resume(const SourceGraph& graph, std::size_t first, const ValueIds& outputs) {
-    const Needs needs(graph, first, outputs);
-    Part rest{.graph = &graph, .first_node = first, .outputs = outputs, .taps = part_.taps};
+  Values resume(Part rest, const ValueIds& live) {
     Values inputs;
-    for (const ValueId id : needs.live) {
+    for (const ValueId id : live) {
       const Value value = values_[id];
       if (!value) continue;  // A constant.
       inputs.push_back(value);
@@ -195,9 +172,10 @@ class Expander {
       info.shape.emplace();
       for (const ir::Dim size : value.shape()) info.shape->push_back({size.constant()});
     }
-    const bool must_run = needs.effect != ops::Effect::none || !rest.taps.empty();
+    const bool must_run = rest.position < rest.schedule->effects_end || !rest.taps.empty();
+    const std::size_t output_count = rest.schedule->outputs.size();
     ir::Node& node = module_.emit(ir::Resume{std::move(rest), must_run}, std::move(inputs));
-    for (std::size_t i = 0; i < outputs.size(); ++i) module_.add_opaque(&node);
+    for (std::size_t i = 0; i < output_count; ++i) module_.add_opaque(&node);
     return node.outputs;
   }
 
@@ -205,8 +183,7 @@ class Expander {
   const Part& part_;
   bool has_examples_;
   ir::Module& module_;
-  Values values_;
-  int64_t expanded_ = 0;
+  std::unordered_map<ValueId, Value> values_;
 };
 
 void add_parameters(const Part& part, std::span<const Tensor> examples, ir::Module& module) {

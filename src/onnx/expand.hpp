@@ -1,6 +1,6 @@
 #pragma once
 
-#include "onnx/source.hpp"
+#include "onnx/schedule.hpp"
 
 namespace supple::onnx {
 
@@ -9,11 +9,10 @@ using Tap = std::function<std::shared_ptr<const CustomNode>(const SourceNode&)>;
 
 /// A part of a source graph that is lowered as one: the whole model, or what an `ir::Resume` left for later.
 struct Part {
-  const SourceGraph* graph = nullptr;
-  std::size_t first_node = 0;
+  std::shared_ptr<const Schedule> schedule;
+  std::size_t position = 0;  ///< Of its first node.
   ValueIds inputs;
   std::vector<TensorInfo> input_infos;  ///< What holds in every call.
-  ValueIds outputs;
   std::vector<Tap> taps;
 };
 

@@ -42,6 +42,14 @@ std::optional<DataType> known_type(int64_t number) {
   return find_type(number) != nullptr ? std::optional(find_type(number)->type) : std::nullopt;
 }
 
+ir::Declared declaration_of(const ValueInfoProto& info) {
+  ir::Declared declared{known_type(info.type).value_or(DataType::float32)};
+  if (!info.shape) return declared;
+  for (const auto& [size, name] : *info.shape)
+    declared.shape.push_back(std::clamp<int64_t>(size, 0, max_size));
+  return declared;
+}
+
 std::optional<DataType> declared_type(const Scope& scope, std::string_view name) {
   if (scope.graph == nullptr) return std::nullopt;
   const auto found = scope.graph->declared_types.find(name);
@@ -78,6 +86,9 @@ class Importer {
     for (const ValueInfoProto& output : proto_.graph.outputs)
       model_.outputs.push_back(describe(output, "output"));
     for (const auto& [key, value] : proto_.metadata) model_.metadata.emplace(key, value);
+    for (const auto& [id, cause] : unreadable_) {
+      if (used_[id]) gaps_.insert("initializers: " + cause);
+    }
     if (!gaps_.empty()) {
       std::string list;
       for (const std::string& gap : gaps_) list += "\n  " + gap;
@@ -148,16 +159,23 @@ class Importer {
       const auto input = scope.values.find(initializer.name);
       const ValueId id = input != scope.values.end() ? input->second : define(scope, initializer.name);
       if (id == absent) continue;
-      noting_gaps([&] { (model_.constants[id] = tensors_.read(initializer)).name = initializer.name; },
-                  [] { return "initializers"; });
+      try {
+        (model_.constants[id] = tensors_.read(initializer)).name = initializer.name;
+      } catch (const UnsupportedError& error) {
+        unreadable_.emplace_back(id, error.what());
+      }
     }
     import_nodes(proto.nodes, scope, graph);
     for (const ValueInfoProto& output : proto.outputs) {
       graph.outputs.push_back(use(scope, output.name));
       require<ModelError>(graph.outputs.back() != absent, "an output of a graph is missing");
-      graph.output_types.push_back(known_type(output.type).value_or(DataType::float32));
+      graph.declared_outputs.push_back(declaration_of(output));
     }
-    graph.input_count = static_cast<int>(graph.inputs.size());
+    // Old files list a nested graph's initializers after its real inputs.
+    while (scope.depth > 0 && !graph.inputs.empty() && model_.constants.contains(graph.inputs.back()))
+      graph.inputs.pop_back();
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i)
+      graph.declared_inputs.push_back(declaration_of(proto.inputs[i]));
     return graph;
   }
 
@@ -186,7 +204,7 @@ class Importer {
     AttributeList arguments = attributes_of(call, scope);
     for (const AttributeProto& fallback : function.defaults) arguments.emplace_back(fallback.name, &fallback);
     Opsets opsets = function.opsets;
-    opsets.insert(opsets.end(), scope.opsets->begin(), scope.opsets->end());
+    opsets.insert(scope.opsets->begin(), scope.opsets->end());
     Scope inner{nullptr, &opsets, &arguments, scope.depth + 1};
     for (std::size_t i = 0; i < function.inputs.size(); ++i) {
       bind(inner, function.inputs[i], i < call.inputs.size() ? use(scope, call.inputs[i]) : absent);
@@ -198,7 +216,7 @@ class Importer {
   }
 
   void import_node(const NodeProto& proto, Scope& scope, SourceGraph& graph) {
-    const auto opset = std::ranges::find(*scope.opsets, proto.domain, &Opsets::value_type::first);
+    const auto opset = scope.opsets->find(proto.domain);
     if (opset == scope.opsets->end()) fail<ModelError>("the model imports no opset for its domain");
     SourceNode node;
     for (const std::string_view name : proto.inputs) node.inputs.push_back(use(scope, name));
@@ -356,6 +374,8 @@ class Importer {
   SourceModel model_;
   std::vector<bool> used_;
   std::set<std::string> gaps_;
+  std::vector<std::pair<ValueId, std::string>>
+      unreadable_;  // Initializers, which are gaps only if they are used.
 };
 
 }  // namespace

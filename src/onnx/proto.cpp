@@ -46,7 +46,8 @@ void read_pair(pbf_reader message, Pairs& pairs) {
 }
 
 void read_opset(pbf_reader message, Opsets& opsets) {
-  auto& [domain, version] = opsets.emplace_back();
+  std::string_view domain;
+  int64_t version = 0;
   while (message.next()) {
     switch (message.tag_and_type()) {
       case bytes(1): domain = canonical_domain(text(message)); break;
@@ -54,6 +55,7 @@ void read_opset(pbf_reader message, Opsets& opsets) {
       default: message.skip();
     }
   }
+  opsets[domain] = std::max(opsets[domain], version);
 }
 
 TensorProto read_tensor(pbf_reader message) {

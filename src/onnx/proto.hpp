@@ -3,6 +3,7 @@
 // The messages of onnx.proto that Supple reads. Their strings and bytes point into the file.
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -18,7 +19,7 @@ using std::int64_t;
 inline constexpr int max_depth = 64;
 
 using Pairs = std::vector<std::pair<std::string_view, std::string_view>>;
-using Opsets = std::vector<std::pair<std::string_view, int64_t>>;
+using Opsets = std::map<std::string_view, int64_t>;
 
 struct TensorProto {
   std::string_view name;

@@ -7,9 +7,10 @@
 namespace supple::ops {
 
 void require_counts(const Body& body, int inputs, int outputs) {
-  require<ModelError>(body.input_count == inputs && std::ssize(body.output_types) == outputs,
-                      "its graph has {} inputs and {} outputs, but needs {} and {}", body.input_count,
-                      body.output_types.size(), inputs, outputs);
+  require<ModelError>(
+      std::ssize(body.declared_inputs) == inputs && std::ssize(body.declared_outputs) == outputs,
+      "its graph has {} inputs and {} outputs, but needs {} and {}", body.declared_inputs.size(),
+      body.declared_outputs.size(), inputs, outputs);
 }
 
 NodeInfo Attributes::describe() {

@@ -8,14 +8,16 @@
 
 #include <supple/operator.hpp>
 
+#include "ir/build.hpp"
+
 namespace supple::ops {
 
 using std::int64_t;
 
 /// A graph that is an attribute. `Call::expand` adds its nodes.
 struct Body {
-  int input_count = 0;
-  std::vector<DataType> output_types;  ///< As declared, which is not to be trusted; float32 where none is.
+  std::vector<ir::Declared> declared_inputs;
+  std::vector<ir::Declared> declared_outputs;
 };
 
 /// Throws `ModelError` unless the graph has this many inputs and outputs.

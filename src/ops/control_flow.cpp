@@ -6,7 +6,7 @@ namespace {
 
 using namespace ir;
 
-int output_count(const Body& body) { return static_cast<int>(body.output_types.size()); }
+int output_count(const Body& body) { return static_cast<int>(body.declared_outputs.size()); }
 
 Dim truth(Value condition) {
   require<ModelError>(condition.opaque() || condition.type() == DataType::boolean,
@@ -40,13 +40,13 @@ Expansion loop_operator(Attributes& attributes) {
     const auto trip = [&](Value number, Values inputs) {
       // The body runs only while the condition holds; with no condition to start from, its own is ignored.
       const Value holds = reshape(scalar(module, DataType::boolean, 1), Shape(start ? start.rank() : 0, 1));
-      inputs.insert(inputs.begin(), {number, holds});
+      inputs.insert(inputs.begin(),
+                    {reshape(number, Shape(body->declared_inputs[0].shape.size(), 1)), holds});
       const Values outputs = call.expand(*body, inputs);
       const auto elements = outputs.begin() + 1 + states;
       return Trip{{outputs.begin() + 1, elements}, {elements, outputs.end()}, start ? truth(outputs[0]) : 1};
     };
-    return loop(module, trips, initial, trip,
-                {body->output_types.begin() + 1 + states, body->output_types.end()});
+    return loop(module, trips, initial, trip, std::span(body->declared_outputs).subspan(1 + states), body);
   };
 }
 
@@ -92,11 +92,11 @@ struct Scan {
       return Trip{{values.begin(), values.begin() + states}, {values.begin() + states, values.end()}};
     };
     Values results = loop(call.module, sequences[0].size(0), {arguments.begin(), arguments.begin() + states},
-                          trip, {body->output_types.begin() + states, body->output_types.end()});
+                          trip, std::span(body->declared_outputs).subspan(states), body);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i].axis == 0 && !outputs[i].backwards) continue;
       Value& stack = results[states + i];
-      require<UnsupportedError>(!stack.opaque(), "reordering a scan output whose rank depends on data");
+      if (stack.opaque()) throw Undecided{};
       stack = move_axis(outputs[i].oriented(stack), 0, resolve_axis(outputs[i].axis, stack.rank()));
     }
     return results;
@@ -121,7 +121,7 @@ struct Scan {
       }
       Values results = run(call, rows, length);
       for (Value& stack : std::span(results).subspan(states)) {
-        require<UnsupportedError>(!stack.opaque(), "padding a scan output whose rank depends on data");
+        if (stack.opaque()) throw Undecided{};
         Shape rest = stack.shape();
         rest[0] = first.size(1) - stack.size(0);
         stack = concat({stack, expand(scalar(module, stack.type(), 0), rest)}, 0);

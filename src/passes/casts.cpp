@@ -17,7 +17,7 @@ void widen_first(Tape& tape, std::size_t slot, std::size_t input_count) {
   tape.insert(tape.begin(), {Formula::Cast, DataType::float32, {static_cast<std::uint16_t>(slot)}});
 }
 
-bool has_room(const Tape& tape) { return tape.size() < math::max_tape_instructions; }
+bool has_room(const Tape& tape) { return tape.size() < math::max_fused_instructions; }
 
 /// The 16-bit floats that `value` is widened from, or null.
 Value narrow_form(Value value) {

@@ -10,7 +10,6 @@ namespace {
 // Touching this many bytes takes some tens of microseconds, against which a look at the clock is free.
 constexpr int64_t work_between_polls = 1 << 20;
 constexpr auto time_between_polls = std::chrono::milliseconds(20);
-constexpr int64_t runs_between_trims = 256;
 
 }  // namespace
 
@@ -21,10 +20,7 @@ Executor::Executor(Device& device, PlanningTotals& totals, int stream_id)
 
 const Program& Executor::run(Function& function, CallSite& site, std::span<Slot* const> inputs,
                              std::span<Slot* const> outputs, const Supervision& supervision) {
-  if (++runs_ % runs_between_trims == 0) {
-    workspace_.trim();
-    site.trim();
-  }
+  ++runs_;
   supervision_ = &supervision;
   budget_ = work_between_polls;
   last_poll_.reset();

@@ -36,6 +36,7 @@ class Executor {
 
   Device& device() const { return device_; }
   Stream& stream() const { return *stream_; }
+  Slot& workspace() { return workspace_; }
   int id() const { return stream_id_; }
 
   /// The float status lives on the device from the first `write_status` on.

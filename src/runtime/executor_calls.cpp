@@ -42,13 +42,11 @@ const Program& Executor::call(Function& function, CallSite& site, std::span<Slot
 }
 
 Frame& Executor::choose_variant(Function& function, CallSite& site, std::span<Slot* const> inputs) {
-  for (int lowered = 0;;) {
+  for (;;) {
     if (site.version != function.version()) site.refresh(function);
     for (const auto& frame : site.frames) {
       if (admits(*frame, inputs)) return *frame;
     }
-    // A variant passes its own examples, unless their sizes overflow in its guard.
-    require<RunError>(lowered < 2, "the size of a tensor overflows");
 
     std::vector<Tensor> examples;
     for (Slot* input : inputs) {
@@ -58,7 +56,13 @@ Frame& Executor::choose_variant(Function& function, CallSite& site, std::span<Sl
       if (input->padded_axis >= 0) input->pad(-1, 0, device_, *stream_);
       stream_->read(example.data(), input->data, example.size_in_bytes());
     }
-    if (function.extend(examples, site.version)) ++lowered;
+    auto variant = function.extend(examples, site.version);
+    poll();
+    if (!variant) continue;
+    // Other threads may already have pushed it out of the function.
+    Frame& frame = *site.frames.emplace_back(std::make_unique<Frame>(std::move(variant)));
+    require<RunError>(admits(frame, inputs), "arithmetic on the inputs' sizes overflows");
+    return frame;
   }
 }
 
@@ -106,7 +110,8 @@ void Executor::read_symbols(Slot& slot, std::span<const int> symbols, Frame& fra
 int64_t Executor::evaluate(const SizeExpression& expression, const Frame& frame) {
   const SizeProgram& program = expression.program;
   if (program.loads.empty() && program.code.empty()) return program.initial[expression.result];
-  require<RunError>(program.run(frame.symbols, registers_), "the size of a tensor overflows");
+  require<RunError>(program.run(frame.symbols, registers_),
+                    "arithmetic on sizes overflows, in a loop or a branch");
   return registers_[expression.result];
 }
 

@@ -20,7 +20,7 @@ void Executor::execute(const BindSizes& step, Frame& frame) {
   const std::vector<int64_t>& shape = frame.slots[step.slot].shape;
   for (const auto& [axis, symbol] : step.axis_and_symbol) {
     frame.symbols[symbol] = axis < std::ssize(shape) ? shape[axis] : 0;
-    require<RunError>(frame.symbols[symbol] <= max_size, "the size of a tensor overflows");
+    if (frame.symbols[symbol] > max_size) fail<RunError>("an axis of {} is too long", to_string(shape));
   }
 }
 
@@ -46,7 +46,7 @@ void Executor::execute(const Branch& step, Frame& frame) {
 void Executor::execute(const Repeat& step, Frame& frame) {
   for (const Repeat::Stack& stack : step.stacks) {
     frame.slots[stack.stack].type = stack.type;
-    frame.slots[stack.stack].shape.assign(1, 0);
+    frame.slots[stack.stack].shape = stack.shape;
   }
   frame.claim(step.counter, sizeof(int64_t), device_);
 
@@ -70,6 +70,7 @@ void Executor::push(const Slot& element, Slot& stack, const Repeat& loop) {
   const int64_t count = stack.shape[0];
   if (count == 0) {
     stack.type = element.type;
+    stack.shape.resize(1);
     stack.shape.insert(stack.shape.end(), element.shape.begin(), element.shape.end());
   } else if (const auto before = std::span(stack.shape).subspan(1);
              stack.type != element.type || !std::ranges::equal(before, element.shape)) {

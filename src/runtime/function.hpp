@@ -4,6 +4,7 @@
 #include <functional>
 #include <mutex>
 
+#include "base/mutex.hpp"
 #include "runtime/program.hpp"
 
 namespace supple::runtime {
@@ -23,7 +24,7 @@ class Function {
 
   explicit Function(Lower lower) : lower_(std::move(lower)) {}
 
-  /// Grows whenever the variants change.
+  /// How many variants there have been.
   int version() const { return version_.load(std::memory_order_acquire); }
 
   /// The variants, oldest first, and their version.
@@ -40,19 +41,20 @@ class Function {
     version_.fetch_add(1, std::memory_order_release);
   }
 
-  /// Lowers a variant for the examples, unless another thread has added one since `seen`.
+  /// Lowers a variant for the examples, or gives null if another thread has added one since `seen`.
   /// Calls that fit an existing variant go on meanwhile.
-  bool extend(std::span<const Tensor> examples, int seen) {
+  std::shared_ptr<const Program> extend(std::span<const Tensor> examples, int seen) {
     const std::lock_guard lock(lowering_mutex_);
-    if (version() != seen) return false;
-    add(lower_(examples, seen));
-    return true;
+    if (version() != seen) return nullptr;
+    auto variant = lower_(examples, seen);
+    add(variant);
+    return variant;
   }
 
  private:
   Lower lower_;
-  std::mutex lowering_mutex_;
-  mutable std::mutex list_mutex_;
+  Mutex lowering_mutex_;
+  mutable Mutex list_mutex_;
   Variants variants_;
   std::atomic<int> version_{0};
 };

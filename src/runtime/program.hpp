@@ -17,7 +17,7 @@ class Function;
 using SlotId = std::int32_t;
 
 /// What a base stands for, in traces.
-enum class BaseKind : std::uint8_t { weights, workspace, status, input, output, state, pool };
+enum class BaseKind : std::uint8_t { none, weights, workspace, status, input, output, state, pool };
 
 /// A tensor that a launch touches.
 struct Use {
@@ -129,7 +129,8 @@ struct Repeat {
   struct Stack {
     SlotId element = 0;
     SlotId stack = 0;
-    DataType type{};  ///< If there are no trips.
+    DataType type{};  ///< This and the shape hold if there are no trips.
+    std::vector<int64_t> shape;
   };
   SizeExpression trips;
   SizeExpression continues;
@@ -177,7 +178,7 @@ struct Program {
   std::vector<Region> regions;
 
   std::vector<std::string> symbol_names;
-  std::vector<BaseKind> bases;
+  std::vector<BaseKind> bases{BaseKind::none, BaseKind::weights, BaseKind::workspace, BaseKind::status};
   int call_count = 0;
   int event_count = 0;  ///< Of blocking operators.
   std::vector<std::shared_ptr<const CustomNode>> custom_nodes;

@@ -235,3 +235,41 @@ def test_a_damaged_file_gives_a_typed_error_or_a_model():
         except supple.Error as error:
             outcomes.add(type(error).__name__)
     assert outcomes >= {"ran", "ModelError", "UnsupportedError"}
+
+
+def test_domain_imported_twice_takes_the_higher_version():
+    model = parse("g (float[1,2,2] x) => (float[1,2,2] y) { y = Softmax(x) }", 11)
+    model.opset_import.add(domain="", version=13)
+    y = supple.load(model.SerializeToString()).run({"x": np.zeros((1, 2, 2), np.float32)})["y"]
+    np.testing.assert_array_equal(y, 0.5)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        """y = Loop(one, c, x) <body = b (int64 i, bool go, float[1] h, float[1] w = {2}) => (bool d, float[1] k) {
+            d = Identity(go)  k = Mul(h, w) }>""",
+        """y = If(c) <then_branch = t (float[1] w = {2}) => (float[1] p) { p = Mul(x, w) },
+                      else_branch = e () => (float[1] q) { q = Abs(x) }>""",
+    ],
+    ids=["Loop", "If"],
+)
+def test_nested_graph_may_list_its_initializers_as_inputs(node):
+    model = parse(f"g (int64 one, bool c, float[1] x) => (float[1] y) {{ {node} }}", 9)
+    model.ir_version = 3  # Which demands it.
+    assert supple.load(model.SerializeToString()).run({"one": 1, "c": True, "x": floats(1)})["y"] == 2
+
+
+def test_unused_initializer_may_have_any_type():
+    model = parse("g (float[n] x) => (float[n] y) { y = Neg(x) }")
+    model.graph.initializer.append(onnx.helper.make_tensor("labels", onnx.TensorProto.STRING, [1], [b"cat"]))
+    assert supple.load(model.SerializeToString()).run({"x": [1]})["y"] == -1
+
+
+def test_keeps_text_that_is_not_utf8():
+    proto = parse("g (float[TEXT] TEXT) => (float[TEXT] TEXTS) { TEXTS = Neg(TEXT) }")
+    proto.metadata_props.add(key="author", value="TEXT")
+    model = supple.load(proto.SerializeToString().replace(b"TEXT", "René".encode("latin-1")))
+    text = "René".encode("latin-1").decode(errors="surrogateescape")
+    assert (model.metadata, model.inputs[0].name, model.inputs[0].shape) == ({"author": text}, text, (text,))
+    assert model.run({text: [1]})[text + "S"] == -1

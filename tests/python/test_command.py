@@ -1,10 +1,11 @@
 import json
+import subprocess
 
 import numpy as np
 import onnx
 import pytest
 
-from tests.python.built import command
+from tests.python.built import BUILD, command
 from tests.python.graphs import parse
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -84,3 +85,18 @@ def test_bench_makes_up_inputs_of_changing_shapes(folder):
 def test_explains_what_is_wrong(folder, line, message):
     (folder / "short.npy").write_bytes((folder / "x.npy").read_bytes()[:-1])
     assert message in command(line, succeeds=False)
+
+
+def test_keeps_names_in_any_script_and_takes_true_for_a_bool(tmp_path):
+    model = parse("g (bool c) => (bool y) { y = Not(c) }")
+    model.graph.node[0].output[0] = model.graph.output[0].name = "概率"
+    onnx.save(model, tmp_path / "model.onnx")
+    command(f"run {tmp_path}/model.onnx c=true --out {tmp_path}")
+    assert np.load(tmp_path / "概率.npy").item() is False
+
+
+def test_fails_if_it_cannot_write_its_result(folder):
+    with open("/dev/full", "w") as full:
+        assert (
+            subprocess.run([BUILD / "cli" / "supple", "inspect", "model.onnx"], stdout=full).returncode == 1
+        )

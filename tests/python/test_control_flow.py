@@ -168,3 +168,41 @@ def test_a_shape_computed_by_kernels_binds_new_sizes(optimize):
     for rows in [2, 3, 12, 2]:
         np.testing.assert_array_equal(model.run({"x": x, "rows": [rows]})["y"], x.reshape(rows, -1).T)
     assert model.statistics()["variants_lowered"] == 1
+
+
+def test_trip_counter_has_the_rank_that_the_body_declares(optimize):
+    model = load(
+        """g (int64 trips, bool go) => (int64[n,1] y) {
+        y = Loop(trips, go) <body = b (int64[1] i, bool c) => (bool d, int64[1] k) { d = Identity(c)  k = Identity(i) }> }""",
+        optimize=optimize,
+    )
+    assert model.run({"trips": 3, "go": True})["y"].shape == (3, 1)
+
+
+def test_scan_output_keeps_its_rank_with_no_trips_though_the_body_resumes(optimize):
+    model = load(
+        """g (int64 trips, float[2,2] x, float[1] axis) => (float[n,2] y) {
+        y = Loop(trips, ) <body = b (int64 i, bool c) => (bool d, float[2] k) {
+            d = Identity(c)  a = Cast<to=7>(axis)  k = ReduceSum<keepdims=0>(x, a) }> }""",
+        optimize=optimize,
+    )
+    assert model.run({"trips": 0, "x": np.ones((2, 2), np.float32), "axis": floats(1)})["y"].ndim == 2
+
+
+def test_scan_whose_body_takes_its_axes_from_an_input_runs_backwards(optimize):
+    model = load(
+        """g (float[n,2,2] x, int64[1] axes) => (float[n,2] y) {
+        y = Scan(x) <num_scan_inputs = 1, scan_output_directions = [1],
+                     body = b (float[2,2] r) => (float[2] k) { k = ReduceSum<keepdims=0>(r, axes) }> }""",
+        optimize=optimize,
+    )
+    assert model.run({"x": np.ones((3, 2, 2), np.float32), "axes": [1]})["y"].shape == (3, 2)
+
+
+def test_loops_with_growing_states_nest_twenty_deep(optimize):
+    node = "k0 = Concat<axis=0>(h0, x)"
+    for i in range(20):
+        node = f"""k{i + 1} = Loop(trips, , x) <body = b (int64 i{i}, bool c{i}, float[n] h{i})
+            => (bool d{i}, float[m] k{i}) {{ d{i} = Identity(c{i})  {node} }}>"""
+    model = load(f"g (int64 trips, float[1] x) => (float[n] k20) {{ {node} }}", optimize=optimize)
+    assert model.run({"trips": 1, "x": floats(1)})["k20"].shape == (2,)

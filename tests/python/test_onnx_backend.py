@@ -35,9 +35,6 @@ DISPUTED_PATTERNS = {
     # These graphs spell out log(1 + tiny), which is 0 in their type; the outputs are those of log1p(tiny).
     "logsoftmax_small_log_probability_*_expanded": reference,
     "logsoftmax_small_log_probability_*_expanded_ver18": reference,
-    # In float32, LogSoftmax takes that logarithm too.
-    "logsoftmax_small_log_probability_float32_axis_*[01]": runtime,
-    "sce_small_loss_float32_*": runtime,
 }
 DISPUTED = {
     name: peer for pattern, peer in DISPUTED_PATTERNS.items() for name in fnmatch.filter(CASES, pattern)

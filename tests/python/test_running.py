@@ -207,3 +207,8 @@ def test_runs_in_a_forked_child():
     if child == 0:
         os._exit(0 if (model.run(ones)["y"] == 300).all() else 1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_empty_output_that_numpy_cannot_hold_is_a_run_error():
+    with pytest.raises(supple.RunError):
+        load("g (int64[3] s) => (float[a,b,c] y) { y = ConstantOfShape(s) }").run({"s": [2**40, 2**40, 0]})

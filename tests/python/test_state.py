@@ -140,3 +140,8 @@ def test_refuses_to_carry_an_output_that_its_input_cannot_take():
     context = load(CACHE).context(carry={"sum": "count"})
     with pytest.raises(supple.InputError, match='"count" has shape'):
         context.run({"past_0": tokens(1), "new": tokens(1), "count": floats(0, 0), "index": [0]})
+
+
+def test_carry_between_two_types_is_refused_at_once():
+    with pytest.raises(supple.InputError, match="carry"):
+        load("g (float[1] x) => (int64[1] y) { y = Cast<to=7>(x) }").context(carry={"y": "x"})
