@@ -81,7 +81,7 @@ void check(const Case& test, std::string_view method = "") {
 }
 
 TEST(Conv, MatchesTheDefinitionOnRandomShapes) {
-  std::minstd_rand random(1);
+  std::minstd_rand random = seeded(1);
   constexpr int64_t channels[][3] = {{1, 1, 5},  {1, 3, 20}, {1, 35, 7}, {2, 5, 18}, {3, 2, 3},
                                      {21, 1, 1}, {70, 1, 1}, {9, 1, 2},  {19, 4, 4}, {5, 3, 8},
                                      {2, 37, 2}, {23, 1, 3}, {15, 2, 5}, {1, 17, 1}, {1, 4, 70}};

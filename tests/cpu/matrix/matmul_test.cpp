@@ -67,9 +67,9 @@ void check(const Case& test) {
     Rig rig;
     rig.run(product);
     result.expect(expected);
-    const std::vector<float> first = result.values();
+    const Result first = result;
     rig.launch();
-    EXPECT_EQ(std::memcmp(first.data(), result.values().data(), first.size() * sizeof(float)), 0);
+    EXPECT_EQ(first.bits(), result.bits());
   });
 }
 

@@ -33,7 +33,7 @@ void check(math::Pooling pooling, int64_t batch, int64_t channels, const Windows
 }
 
 TEST(Pool, MatchesTheDefinitionOnRandomShapes) {
-  std::minstd_rand random(1);
+  std::minstd_rand random = seeded(1);
   for (int round = 0; round < 150; ++round) {
     SCOPED_TRACE(round);
     check(static_cast<math::Pooling>(round % 3), 1 + round % 2, 1 + random() % 80, random_windows(random));

@@ -31,9 +31,11 @@ inline Sizes dense_strides(const Sizes& sizes) {
   return strides;
 }
 
+inline std::minstd_rand seeded(unsigned seed) { return std::minstd_rand(seed * 7919 + 1); }
+
 /// Seeded values in [-1, 1].
 inline std::vector<float> random_floats(int64_t count, unsigned seed) {
-  std::minstd_rand random(seed * 7919 + 1);
+  std::minstd_rand random = seeded(seed);
   std::vector<float> values(count);
   for (float& value : values) value = static_cast<float>(random() % 2001) / 1000 - 1;
   return values;
@@ -57,7 +59,12 @@ class Result {
   explicit Result(int64_t count) : values_(count + margin, mark) {}
 
   math::Address address() const { return testing::address(values_.data()); }
-  const std::vector<float>& values() const { return values_; }
+
+  std::vector<std::uint32_t> bits() const {
+    std::vector<std::uint32_t> words(values_.size());
+    std::memcpy(words.data(), values_.data(), words.size() * sizeof(float));
+    return words;
+  }
 
   /// Expects NaN and infinities in the same places, and otherwise an error within `tolerance` of the largest.
   void expect(const std::vector<double>& expected, double tolerance = 1e-5) const {
