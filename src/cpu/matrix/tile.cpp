@@ -1,7 +1,7 @@
-// Allocating registers loop by loop, GCC spills a vector of weights in the tile's innermost one, with several
-// registers still free. That costs 6%.
+// Otherwise GCC spills vectors in the tile's innermost loop: on x86 by allocating registers loop by loop,
+// which costs 6%, and on Arm by loading all the rows' values first.
 #if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC optimize("ira-region=one")
+#pragma GCC optimize("ira-region=one", "no-schedule-insns")
 #endif
 
 #include "cpu/matrix/tile.hpp"

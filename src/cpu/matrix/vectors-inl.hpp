@@ -32,6 +32,9 @@ constexpr int64_t bounded(int64_t count) { return count & (2 * lanes - 1); }
 /// In memory, only the first `last` lanes of each row's last vector exist.
 template <int rows, int vectors>
 struct Sums {
+  // NOLINTNEXTLINE(modernize-use-equals-default): on Arm, GCC builds a defaulted one for the wrong target.
+  HWY_INLINE Sums() {}
+
   Floats at[rows][vectors];
 
   static HWY_INLINE Floats read(const float* row, int vector, int64_t last) {

@@ -129,7 +129,8 @@ bool transform_output(const WinogradOutput& tile) {
         if (j == output.width) break;
         total += y[j];
         const int64_t position = i * output.pitch + j;
-        Sums<1, 1> sum{y[j] + bias};
+        Sums<1, 1> sum;
+        sum.at[0][0] = y[j] + bias;
         sum.finish(output.addend.from(position, column), output.relu, output.target.from(position, column),
                    count);
       }
