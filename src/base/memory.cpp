@@ -4,11 +4,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <fstream>
+#include <mutex>
 #include <new>
+#include <utility>
 
 #include "base/error.hpp"
+#include "base/mutex.hpp"
 
 namespace supple {
 namespace {
@@ -28,8 +32,17 @@ std::int64_t machine_memory() {
 }
 
 /// Asks for huge pages under large blocks, which spares the matrix kernel its TLB misses and the load its
-/// page faults.
+/// page faults. It keeps the last few that were freed: clearing fresh pages for each run's outputs can cost
+/// more than the run.
 class HostResource final : public std::pmr::memory_resource {
+  static constexpr std::size_t max_spare_blocks = 4;
+  static constexpr std::size_t max_spare_bytes = std::size_t{32} << 20;
+
+  struct Block {
+    void* start = nullptr;
+    std::size_t bytes = 0;
+  };
+
   void* do_allocate(std::size_t bytes, std::size_t alignment) override {
     if (bytes < huge_page) {
       // An aligned operator new bypasses malloc's fast path, so keep the offset in the byte before the block.
@@ -38,18 +51,45 @@ class HostResource final : public std::pmr::memory_resource {
       raw[offset - 1] = static_cast<std::byte>(offset);
       return raw + offset;
     }
-    void* block = ::operator new (bytes, std::align_val_t{huge_page});
+    if (void* spare = take_spare(bytes)) return spare;
+    void* block = ::operator new (whole_pages(bytes), std::align_val_t{huge_page});
     madvise(block, bytes / page * page, MADV_HUGEPAGE);
     return block;
   }
 
   void do_deallocate(void* block, std::size_t bytes, std::size_t /*alignment*/) override {
-    if (bytes >= huge_page) return ::operator delete (block, std::align_val_t{huge_page});
+    if (bytes >= huge_page) return keep_spare({block, whole_pages(bytes)});
     auto* start = static_cast<std::byte*>(block);
     ::operator delete(start - static_cast<std::size_t>(start[-1]));
   }
 
   bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+
+  static std::size_t whole_pages(std::size_t bytes) {
+    return (bytes + huge_page - 1) / huge_page * huge_page;
+  }
+  static void free(Block block) { ::operator delete (block.start, std::align_val_t{huge_page}); }
+
+  void* take_spare(std::size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    const auto spare = std::ranges::find(spares_, whole_pages(bytes), &Block::bytes);
+    return spare != spares_.end() ? std::exchange(*spare, {}).start : nullptr;
+  }
+
+  void keep_spare(Block block) {
+    if (block.bytes > max_spare_bytes) return free(block);
+    const std::lock_guard lock(mutex_);
+    // The newest goes first, and the oldest make room.
+    std::size_t total = 0;
+    for (Block& spare : spares_) {
+      if ((total += block.bytes) > max_spare_bytes) free(std::exchange(block, {}));
+      std::swap(spare, block);
+    }
+    free(block);
+  }
+
+  Mutex mutex_;
+  std::array<Block, max_spare_blocks> spares_;
 };
 
 }  // namespace

@@ -40,6 +40,7 @@ struct Step {
   std::uint16_t buffer;     ///< Where the result goes, unless it is the last.
   Screen screen = nullptr;  ///< Set if the float status watches the result.
   const math::Instruction* instruction = nullptr;
+  bool is_covered = false;  ///< Whether its result is finite if no earlier screen has found anything.
 };
 
 int64_t round_up_to_group(int64_t count) { return (count + group_size - 1) & -group_size; }
@@ -50,6 +51,7 @@ struct Translation {
     require<UnsupportedError>(
         tape.inputs.size <= math::max_tape_inputs && tape.instructions.size <= math::max_tape_instructions,
         "a tape of {} inputs and {} instructions is too long", tape.inputs.size, tape.instructions.size);
+    std::array<bool, math::max_tape_inputs + math::max_tape_instructions> finite{};
     std::vector<std::uint8_t> slot_of_value;
     for (int input = 0; input < tape.inputs.size; ++input) slot_of_value.push_back(input);
     for (const math::Instruction& instruction : tape.instructions) {
@@ -57,20 +59,24 @@ struct Translation {
       if (instruction.formula == Formula::Watch) {
         sums = {.screen = screen_for(instruction.type), .instruction = &instruction};
         slot_of_value.push_back(0);
+        finite[0] = true;
         continue;
       }
       slot_of_value.push_back(add(instruction, slot_of_value));
+      const auto operands = std::span(instruction.operands, info_of(instruction.formula).arity);
+      const bool is_covered = !operands.empty() &&
+                              math::faults_of(instruction.formula) != math::Faults::anywhere &&
+                              std::ranges::all_of(operands, [&](int operand) { return finite[operand]; });
+      finite[slot_of_value.size() - 1] = is_covered || instruction.watch != 0;
       if (instruction.watch == 0) continue;
+      steps.back().is_covered = is_covered;
       steps.back().screen = screen_for(instruction.type);
       steps.back().instruction = &instruction;
     }
     if (slot_of_value.empty() || (sums.screen != nullptr && steps.empty())) return;
-    // Only a loop writes the output. An epilogue writes over input 0, which a fault must still be able to
-    // see.
+    // Only a loop writes the output.
     const std::uint8_t last = slot_of_value.back();
-    const bool loses_operand = sums.screen != nullptr && steps.back().screen != nullptr &&
-                               std::ranges::count(steps.back().operands, 0) > 0;
-    if (steps.empty() || steps.back().result != last || loses_operand) add_cast(last, types[last]);
+    if (steps.empty() || steps.back().result != last) add_cast(last, types[last]);
   }
 
   std::uint8_t add(const math::Instruction& instruction, const std::vector<std::uint8_t>& slot_of_value) {
@@ -171,9 +177,12 @@ struct CompiledTape::Steps : Translation {
     }
     for (std::size_t i = 0; i < constant_slots.size(); ++i)
       slots[constant_slots[i]] = {constants[i].bytes, 0, 0};
+    bool is_clean = true;
     const auto watch = [&](const Step& step, const Slot& result, int64_t height, int64_t width) {
-      if (!watched || step.screen == nullptr) return;
-      if ((step.screen(result.data, result.row_bytes, height, width) & step.instruction->watch) == 0) return;
+      if (!watched || step.screen == nullptr || (is_clean && step.is_covered)) return;
+      const std::uint32_t kinds = step.screen(result.data, result.row_bytes, height, width);
+      is_clean = is_clean && kinds == 0;
+      if ((kinds & step.instruction->watch) == 0) return;
       const auto [a, b, c] = step.operands;
       examine({*step.instruction,
                static_cast<int>(step.result),
@@ -198,6 +207,14 @@ struct CompiledTape::Steps : Translation {
       slots[step->result] = {buffer, row_bytes, columns_vary};
       step->loop(slots, step->operands, buffer, row_bytes, rows_vary ? rows : 1, needed);
       watch(*step, slots[step->result], rows_vary ? rows : 1, needed);
+    }
+    // An epilogue writes over its input 0, which judging a fault may still need.
+    if (watched && sums.screen != nullptr && step->screen != nullptr && !(is_clean && step->is_covered) &&
+        std::ranges::count(step->operands, 0) > 0) {
+      const int64_t pitch = round_up_to_group(columns);
+      inputs[0].copy(slots[0].data, {slots[0].row_bytes / inputs[0].width, 1}, scratch, {pitch, 1}, rows,
+                     columns);
+      slots[0] = {scratch, pitch * inputs[0].width, 1};
     }
     step->loop(slots, step->operands, output, output_row_stride * step->width, rows, columns);
     watch(*step, {output, output_row_stride * step->width, 1}, rows, columns);

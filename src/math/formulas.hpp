@@ -99,6 +99,23 @@ inline constexpr FormulaInfo formulas[] = {{"Constant", 0, anything, false},
 
 constexpr const FormulaInfo& info_of(Formula formula) { return formulas[static_cast<int>(formula)]; }
 
+/// When a formula can make an infinity or a NaN of its own. The float status looks only where it can.
+enum class Faults : std::uint8_t { never, at_infinities, anywhere };
+
+constexpr Faults faults_of(Formula formula) {
+  using enum Formula;
+  constexpr Formula tame[] = {Constant, Abs,     Neg, Sign, Relu, Ceil, Floor, Round,
+                              Tanh,     Sigmoid, Erf, Max,  Min,  Clip, Where};
+  constexpr Formula bounded[] = {Gelu, GeluTanh, Silu, Softplus, Sin, Cos};
+  for (const Formula other : tame) {
+    if (other == formula) return Faults::never;
+  }
+  for (const Formula other : bounded) {
+    if (other == formula) return Faults::at_infinities;
+  }
+  return Faults::anywhere;
+}
+
 /// The type in which elements of `type` are computed.
 constexpr DataType compute_type(DataType type) {
   if (is_float(type)) return type == DataType::float64 ? type : DataType::float32;

@@ -36,7 +36,8 @@ Value expm1(Value x, double = 0, double = 0) {
 /// Near zero, `1 + x` would round the digits of `x` away.
 Value log1p(Value x, double, double) {
   const Value size = apply(Formula::Abs, x);
-  const Value near_zero = where(is_less(size, 1e-20), x, apply(Formula::Atanh, x / (x + 2)) * 2);
+  const Value small = clip(x, -0.5, 0.5);  // So that the side not taken raises no float status.
+  const Value near_zero = where(is_less(size, 1e-20), x, apply(Formula::Atanh, small / (small + 2)) * 2);
   return where(is_less(size, 0.5), near_zero, apply(Formula::Log, x + 1));
 }
 
@@ -68,8 +69,6 @@ constexpr Activation activations[] = {
     {"Softsign", 1, {}, {}, softsign},
     {"Mish", 18, {}, {}, mish},
     {"Swish", 24, {"alpha", 1}, {}, swish},
-    {"Expm1", 29, {}, {}, expm1},
-    {"Log1p", 29, {}, {}, log1p},
 };
 
 Expansion activation_operator(const Activation& activation, Attributes& attributes) {

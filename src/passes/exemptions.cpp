@@ -74,6 +74,10 @@ class Finder {
 
   static bool removes_nan(const Node& where) {
     const Value test = where.inputs[0];
+    // An operator that replaces some of its own results by a constant, as Attention does, never shows those.
+    const Node* made_by = unconverted(where.inputs[2]).producer();
+    if (made_by != nullptr && made_by->origins == where.origins && scalar_value(unconverted(where.inputs[1])))
+      return true;
     return formula_of(test) == Formula::IsNaN && unconverted(test.input(0)) == unconverted(where.inputs[2]);
   }
 

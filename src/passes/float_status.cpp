@@ -11,25 +11,12 @@ using namespace ir;
 using math::Evidence;
 using math::Formula;
 
-/// Whether finite operands can give an infinity, or others than NaN a NaN.
+/// Whether it can give an infinity from finite operands, or a NaN from others.
 bool can_fault(Formula formula, DataType from, DataType to) {
-  switch (formula) {
-    case Formula::Cast:
-      return to == DataType::float16 ? from != DataType::boolean
-                                     : is_float(from) && size_of(to) < size_of(from);
-    case Formula::Constant:
-    case Formula::Abs:
-    case Formula::Neg:
-    case Formula::Relu:
-    case Formula::Tanh:
-    case Formula::Sigmoid:
-    case Formula::Erf:
-    case Formula::Max:
-    case Formula::Min:
-    case Formula::Clip:
-    case Formula::Where: return false;
-    default: return true;
-  }
+  if (formula == Formula::Cast)
+    return to == DataType::float16 ? from != DataType::boolean
+                                   : is_float(from) && size_of(to) < size_of(from);
+  return math::faults_of(formula) != math::Faults::never;
 }
 
 class Watcher {

@@ -14,7 +14,9 @@ SINES = """g (int64 trips, float[64] x) => (float[64] y) {
 
 
 def in_a_process(code):
-    start = "import os, signal, threading, time\nfrom tests.python.test_process import *\n"
+    start = (
+        "import os, signal, threading, time\nimport numpy as np\nfrom tests.python.test_process import *\n"
+    )
     root = Path(__file__).parents[2]
     result = subprocess.run(
         [sys.executable, "-c", start + code], cwd=root, capture_output=True, text=True, timeout=120
