@@ -3,7 +3,9 @@
 
 #include <benchmark/benchmark.h>
 
+#include <chrono>
 #include <deque>
+#include <memory_resource>
 #include <utility>
 #include <vector>
 
@@ -33,8 +35,13 @@ class Bench final : runtime::Binder {
   template <class Parameters>
   void add(const Parameters& parameters) {
     kernels_.push_back(device_.kernels().prepare(Parameters::name, &parameters));
-    bound_.push_back(kernels_.back()->bind(&parameters, *this));
-    scratch_used_ = 0;
+    const auto start = std::chrono::steady_clock::now();
+    for (int round = 0; round < 8; ++round) {
+      scratch_used_ = 0;
+      const runtime::BoundKernel bound = kernels_.back()->bind(&parameters, *this);
+      if (round == 0) bound_.push_back(bound);
+    }
+    bind_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / 8;
   }
 
   void run(benchmark::State& state, int64_t multiply_adds, int64_t weights) {
@@ -45,6 +52,7 @@ class Bench final : runtime::Binder {
       if (++next == bound_.size()) next = 0;
     }
     stream_->end();
+    state.counters["bind_seconds"] = bind_seconds_;
     constexpr auto rate = benchmark::Counter::kIsIterationInvariantRate;
     state.counters["flop"] = {2.0 * static_cast<double>(multiply_adds), rate};
     state.counters["weight_bytes"] = {4.0 * static_cast<double>(weights), rate};
@@ -67,13 +75,15 @@ class Bench final : runtime::Binder {
     return address_of(scratch_.get() + start);
   }
 
-  void* allocate(int64_t bytes) override { return blocks_.emplace_back(device_.allocate(bytes)).get(); }
+  void* allocate(int64_t bytes) override { return tables_.allocate(bytes); }
 
   cpu::Device device_;
   std::unique_ptr<runtime::Stream> stream_;
   std::byte* bases_[runtime::first_slot] = {};
   Memory scratch_ = device_.allocate(256 << 20);
   int64_t scratch_used_ = 0;
+  double bind_seconds_ = 0;
+  std::pmr::monotonic_buffer_resource tables_;
   std::vector<Memory> blocks_;
   std::deque<Weight> weights_;
   std::vector<std::unique_ptr<runtime::Kernel>> kernels_;

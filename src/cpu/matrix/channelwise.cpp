@@ -105,8 +105,9 @@ struct Grouped : Depthwise {
   HWY_INLINE void add(Sums<rows, vectors>& sums, Rows<const float> x, int64_t tap) const {
     SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
       Floats channels[rows];
-      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) channels[r] =
-          load_first(x.data + r * x.stride + sources[v].first, bounded(sources[v].count));
+      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+        channels[r] = load_first(x.data + r * x.stride + sources[v].first, bounded(sources[v].count));
+      }
       auto picks = hn::LoadU(IntTag(), sources[v].picks);
       for (int64_t k = tap * inputs; k < (tap + 1) * inputs; ++k, picks += hn::Set(IntTag(), 1)) {
         const auto indices = hn::IndicesFromVec(FloatTag(), picks);

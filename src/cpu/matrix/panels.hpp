@@ -35,7 +35,6 @@ inline Panel panel_in_place(const StridedMatrix& matrix, Range columns) {
 /// the taps, and within each over the depth. Each of the `groups` of columns starts a new panel.
 class PanelLayout {
  public:
-  PanelLayout() = default;
   PanelLayout(const Tiles& tiles, math::Array<int64_t> sizes, math::Array<int64_t> strides, int64_t groups);
 
   int64_t panel_count() const { return groups_ * panels_per_group_; }

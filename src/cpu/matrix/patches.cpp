@@ -91,7 +91,6 @@ void Patches::fill_table(const float* input, Range rows, const float** table, fl
     };
     windows_.for_each_line(span, [&](Line line) {
       const float* first = input + line.input * channels;
-
       if (taps_per_segment_ == 1) {
         pad_until(line.used);
         for (int64_t i = 0; i < inside; ++i) point(segment++, first + i * axis.dilation * channels, step);

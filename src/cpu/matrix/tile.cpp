@@ -166,8 +166,9 @@ HWY_INLINE void dot_tile(const Strip& strip, int64_t row, int64_t column) {
     Sums<rows, part> sums;
     sums.clear();
     add_dot_products(sums, strip, row, column + first);
-    SUPPLE_UNROLLED for (int i = 0; i < rows * part; ++i) products[i / part][first + i % part] =
-        sums.at[i / part][i % part];
+    SUPPLE_UNROLLED for (int i = 0; i < rows * part; ++i) {
+      products[i / part][first + i % part] = sums.at[i / part][i % part];
+    }
   }
   SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
     Sums<1, 1> line;

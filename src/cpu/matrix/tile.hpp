@@ -65,15 +65,17 @@ struct Left {
   [[gnu::always_inline]] bool find_runs(int64_t row, int64_t segment, int64_t offset,
                                         const float* (&runs)[count]) const {
     if (table == nullptr) {
-      SUPPLE_UNROLLED for (int r = 0; r < count; ++r) runs[r] =
-          matrix.data + (row + r) * matrix.stride + offset;
+      SUPPLE_UNROLLED for (int r = 0; r < count; ++r) {
+        runs[r] = matrix.data + (row + r) * matrix.stride + offset;
+      }
       return true;
     }
     const float* const* entries = table + segment * rows + row;
     SUPPLE_UNROLLED for (int r = 0; r < count; ++r) runs[r] = entries[r] + offset;
     SUPPLE_UNROLLED for (int r = 0; r < count; ++r) {
-      if (entries[r] != padding) [[likely]]
+      if (entries[r] != padding) [[likely]] {
         return true;
+      }
     }
     return false;
   }

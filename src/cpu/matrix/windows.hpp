@@ -47,7 +47,6 @@ class Windows {
     Range used;  ///< The other taps lie in the padding for every output.
   };
 
-  Windows() = default;
   Windows(math::Array<math::Window> windows, runtime::Binder& binder);
 
   int64_t rank() const { return axes_.size; }

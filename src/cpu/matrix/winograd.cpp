@@ -176,8 +176,9 @@ bool Winograd::run(const Plan& plan, const float* input, const Output& output, S
     }
     for (int64_t panel = task.panels.begin; panel < task.panels.end; ++panel) {
       PanelRange points{{panel * form_.points(), (panel + 1) * form_.points()}};
-      if (const auto next = panel + 1 < task.panels.end ? panel + 1 : task.panels.next)
+      if (const auto next = panel + 1 < task.panels.end ? panel + 1 : task.panels.next) {
         points.next = *next * form_.points();
+      }
       multiply(tiles_, {task.rows.size(), inputs_, {inputs.data, inputs.stride}}, panels_, points,
                Output(sums), 0);
       const Range columns = tiles_.columns_of({panel, panel + 1}, outputs_);

@@ -21,8 +21,9 @@ constexpr Polynomial vanishing(WinogradAxis axis, int skipped = -1) {
   for (int pair = 0; pair < axis.points / 2 - 1; ++pair) {
     if (pair == skipped) continue;
     const auto square = static_cast<float>(axis.point(2 * pair + 1) * axis.point(2 * pair + 1));
-    for (int i = std::size(factors) - 1; i >= 0; --i)
+    for (int i = std::size(factors) - 1; i >= 0; --i) {
       factors[i] = (i > 0 ? factors[i - 1] : 0) - square * factors[i];
+    }
   }
   return factors;
 }
@@ -95,8 +96,9 @@ HWY_INLINE void transform_channels(const float* const* inputs, int64_t channel, 
 template <WinogradAxis down, WinogradAxis across>
 void transform_input(const float* const* inputs, int64_t channels, Rows<float> points) {
   int64_t channel = 0;
-  for (; channel + lanes <= channels; channel += lanes)
+  for (; channel + lanes <= channels; channel += lanes) {
     transform_channels<down, across>(inputs, channel, lanes, points);
+  }
   if (channel < channels) transform_channels<down, across>(inputs, channel, channels - channel, points);
 }
 

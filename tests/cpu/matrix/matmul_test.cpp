@@ -174,8 +174,9 @@ void check_type() {
   for (const float x : random_floats(2 * rows * depth, 1)) a.push_back(static_cast<T>(int(x * 100)));
   for (const float x : random_floats(depth * columns, 2)) b.push_back(static_cast<T>(int(x * 100)));
   for (int64_t i = 0; i < std::ssize(expected); ++i) {
-    for (int64_t k = 0; k < depth; ++k)
+    for (int64_t k = 0; k < depth; ++k) {
       expected[i] += a[i / columns * depth + k] * b[i % columns * depth + k];
+    }
   }
   const Sizes batch{2}, a_strides{rows * depth, depth, 1}, b_strides{0, 1, depth};
   Rig().run(math::MatMul{data_type_of<T>,

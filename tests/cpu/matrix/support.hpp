@@ -70,8 +70,9 @@ class Result {
   void expect(const std::vector<double>& expected, double tolerance = 1e-5) const {
     ASSERT_EQ(expected.size() + margin, values_.size());
     double largest = 1;
-    for (const double value : expected)
+    for (const double value : expected) {
       largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+    }
     for (std::size_t i = 0; i < values_.size(); ++i) {
       const double wanted = i < expected.size() ? expected[i] : mark;
       const bool matches = std::isnan(wanted)
