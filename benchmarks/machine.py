@@ -11,8 +11,8 @@ from pathlib import Path
 from benchmarks.timing import wait_until_idle
 from benchmarks.work import Work
 
-_BUILT = Path(__file__).resolve().parents[1] / "build" / "release" / "benchmarks" / "supple_limits"
-LIMITS_PROGRAM = Path(os.environ.get("SUPPLE_LIMITS") or _BUILT)
+BUILT = Path(__file__).resolve().parents[1] / "build" / "release" / "benchmarks"
+LIMITS_PROGRAM = Path(os.environ.get("SUPPLE_LIMITS") or BUILT / "supple_limits")
 
 
 @dataclass(frozen=True)

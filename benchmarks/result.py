@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from benchmarks.machine import Limits
-from benchmarks.runtimes import PEERS, SUPPLE
+from benchmarks.runtimes import BASELINE, PEERS, SUPPLE
 from benchmarks.timing import Costs
 from benchmarks.work import Work
 
@@ -19,8 +19,9 @@ class Result:
     costs: Costs
     target: float | None = None
     # What the target bounds: the best peer's cost over Supple's (from below), Supple's cost over the best
-    # peer's (from above), or Supple's cost itself (from above).
-    figure: Literal["speed", "fraction", "cost"] = "speed"
+    # peer's (from above), how far that is above 1, or Supple's cost itself (from above). Where the costs
+    # have a baseline, it stands for the peer.
+    figure: Literal["speed", "fraction", "overhead", "cost"] = "speed"
     unit: Literal["seconds", "bytes"] = "seconds"
     work: Sequence[Work] = ()  # of the calls that were timed
     calls_per_cost: int = 1
@@ -31,8 +32,9 @@ class Result:
         own = np.array(self.costs[SUPPLE])
         if self.figure != "cost":
             # One peer for all rounds: taking the faster in each would count noise in the peers' favour.
-            peer = np.array(min((self.costs[name] for name in PEERS), key=median))
-            own = peer / own if self.figure == "speed" else own / peer
+            rivals = [BASELINE] if BASELINE in self.costs else PEERS
+            peer = np.array(min((self.costs[name] for name in rivals), key=median))
+            own = {"speed": peer / own, "fraction": own / peer, "overhead": own / peer - 1}[self.figure]
         low, middle, high = np.percentile(own, [25, 50, 75])
         return float(low), float(middle), float(high)
 

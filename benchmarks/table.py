@@ -1,12 +1,11 @@
-"""The results as a Markdown table, which also reads well on a terminal."""
+"""The results as Markdown tables, which also read well on a terminal."""
 
 from collections.abc import Sequence
 from statistics import geometric_mean, median
 
 from benchmarks.result import Line, Result
-from benchmarks.runtimes import NAMES
+from benchmarks.runtimes import BASELINE, NAMES, SUPPLE
 
-HEADINGS = ("Row", "Workload", *NAMES, "Result (quartiles)", "Target", "Met", "Of limit")
 SCALES = {
     "seconds": ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns")),
     "bytes": ((2**20, "MiB"), (2**10, "KiB"), (1, "B")),
@@ -25,12 +24,14 @@ def quantity(value: float, unit: str) -> str:
 def _figure(result: Result, value: float) -> str:
     if result.figure == "cost":
         return quantity(value, result.unit)
+    if result.figure == "overhead":
+        return f"{value:+.1%}"
     return digits(value) + ("x" if result.figure == "speed" else "")
 
 
-def _cells(line: Line) -> list[str]:
+def _cells(line: Line, names: Sequence[str]) -> list[str]:
     result = line.result
-    costs = [quantity(median(result.costs[n]), result.unit) if n in result.costs else "" for n in NAMES]
+    costs = [quantity(median(result.costs[n]), result.unit) if n in result.costs else "" for n in names]
     low, middle, high = (_figure(result, value) for value in result.figures())
     figure = middle if low == high else f"{middle} ({low} to {high})"
     target = met = ""
@@ -41,11 +42,22 @@ def _cells(line: Line) -> list[str]:
     return [line.row, result.workload, *costs, figure, target, met, share]
 
 
-def table(lines: Sequence[Line]) -> str:
-    rows = [list(HEADINGS), *map(_cells, lines)]
+def _table(lines: Sequence[Line], names: Sequence[str]) -> str:
+    rows = [["Row", "Workload", *names, "Result (quartiles)", "Target", "Met", "Of limit"]]
+    rows += [_cells(line, names) for line in lines]
+    if not any(line.limits for line in lines):
+        rows = [row[:-1] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
+
+
+def table(lines: Sequence[Line]) -> str:
+    """The lines that have peers, and then those of Supple alone."""
+    shared = [line for line in lines if set(NAMES) <= set(line.result.costs)]
+    alone = [line for line in lines if line not in shared]
+    parts = ((shared, NAMES), (alone, (SUPPLE, BASELINE)))
+    return "\n\n".join(_table(part, names) for part, names in parts if part)
 
 
 def mean_speed(lines: Sequence[Line], rows: Sequence[str]) -> float:

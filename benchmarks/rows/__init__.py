@@ -3,7 +3,17 @@
 from collections.abc import Callable, Iterator
 
 from benchmarks.result import Result
-from benchmarks.rows import classifiers, encoders, generation, overhead, planning, speech, startup
+from benchmarks.rows import (
+    classifiers,
+    custom,
+    encoders,
+    generation,
+    options,
+    overhead,
+    planning,
+    speech,
+    startup,
+)
 from benchmarks.timing import Settings
 
 ROWS: dict[str, Callable[[Settings], Iterator[Result]]] = {
@@ -20,6 +30,11 @@ ROWS: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "load": startup.load,
     "memory": startup.memory,
     "plan": planning.plan,
+    "scale": planning.scale,
+    "status": options.status,
+    "precision": options.precision,
+    "subscribers": options.subscribers,
+    "custom": custom.custom,
 }
 
 REAL_MODELS = ("vad", "magika", "query", "batch", "bert", "resnet", "gpt2")  # These make the mean.

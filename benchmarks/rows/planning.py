@@ -1,14 +1,17 @@
-"""What Supple spends on planning a shape that it has not seen, by its own counters."""
+"""What Supple spends on a shape that it has not seen, and on a very large graph."""
 
+import time
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 import supple
+from benchmarks import graphs
 from benchmarks.result import Result
 from benchmarks.runtimes import SUPPLE, Feeds
-from benchmarks.timing import Settings
+from benchmarks.timing import Costs, Settings, turns
 from tools import models, samples
+from tools.agreement import assert_agrees
 
 SHAPES_PER_ROUND = 4
 
@@ -33,3 +36,19 @@ def plan(settings: Settings) -> Iterator[Result]:
     for name, label, calls in (("minilm", "MiniLM", texts), ("resnet", "ResNet-50", photos)):
         costs = {SUPPLE: _seconds_per_launch(name, calls, settings.threads)}
         yield Result(f"{label}, a new shape, per launch", costs, target=1e-6, figure="cost")
+
+
+def scale(settings: Settings) -> Iterator[Result]:
+    feeds = graphs.inputs(1)[0]
+    sizes = {f"{nodes:,}": nodes for nodes in (1_000, 10_000, 100_000)}
+    cases = {label: graphs.layers(nodes, feeds["x"]) for label, nodes in sizes.items()}
+    costs: Costs = {label: [] for label in sizes}
+    for _, label in turns(list(sizes), settings.rounds(3)):
+        file, expected = cases[label]
+        start = time.perf_counter()
+        with supple.load(file, threads=settings.threads) as model:
+            y = model.run(feeds)["y"]
+            costs[label].append((time.perf_counter() - start) / sizes[label])
+        assert_agrees(y, expected, f"the output of {label} nodes")
+    for label, each in costs.items():
+        yield Result(f"{label} nodes, load and first run, per node", {SUPPLE: each}, figure="cost")

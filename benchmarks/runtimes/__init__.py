@@ -21,6 +21,7 @@ Stream = Callable[[Array], float]
 SUPPLE = "Supple"
 PEERS = ("ONNX Runtime", "OpenVINO")
 NAMES = (SUPPLE, *PEERS)
+BASELINE = "Baseline"  # Supple itself, without the option that a row measures
 
 
 class Decoder(Protocol):

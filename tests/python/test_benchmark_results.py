@@ -8,7 +8,7 @@ import pytest
 from benchmarks.chart import MET, MISSED, chart
 from benchmarks.machine import Limits
 from benchmarks.result import Line, Result
-from benchmarks.table import mean_speed
+from benchmarks.table import mean_speed, table
 from benchmarks.timing import check_agreement, turns
 from benchmarks.work import Work
 
@@ -31,6 +31,14 @@ def test_memory_and_costs_must_stay_below_their_targets():
     assert Result("", costs([3], [4], [9]), target=1, figure="fraction").met
     assert not Result("", costs([5], [4], [9]), target=1, figure="fraction").met
     assert not Result("", {"Supple": [2e-6]}, target=1e-6, figure="cost").met
+
+
+def test_an_option_is_held_against_its_baseline_in_a_table_of_its_own():
+    overhead = Result("option", {"Supple": [5.2, 2.08], "Baseline": [5, 2]}, target=0.03, figure="overhead")
+    assert (overhead.value, overhead.met) == (pytest.approx(0.04), False)
+    shared, alone = table([Line("b", overhead), line("a", 2)]).split("\n\n")
+    assert "OpenVINO" in shared and "Baseline" not in shared
+    assert "Baseline" in alone and "+4.0%" in alone and "at most +3.0%" in alone
 
 
 def test_the_limit_is_the_longer_of_arithmetic_and_uncached_reads():

@@ -1,0 +1,93 @@
+"""What an option costs or gains: Supple with it, against Supple without."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+import supple
+from benchmarks import workloads
+from benchmarks.result import Result
+from benchmarks.runtimes import BASELINE, SUPPLE, Array
+from benchmarks.timing import Costs, Settings, seconds, turns
+from benchmarks.workloads import Subject, Workload
+
+SECONDS_PER_CONTENDER = 1.2
+FEWEST_ROUNDS, MOST_ROUNDS = 5, 45
+LEAST_COSINE = 0.999
+
+Check = Callable[[Array, Array], None]
+
+
+def load(subject: Subject, settings: Settings, **options: Any) -> supple.Model:
+    return supple.load(subject.file, threads=subject.threads or settings.threads, **options)
+
+
+def assert_same(actual: Array, expected: Array) -> None:
+    np.testing.assert_array_equal(actual, expected)
+
+
+def assert_aligned(actual: Array, expected: Array) -> None:
+    a, b = (array.ravel().astype(np.float64) for array in (actual, expected))
+    cosine = a @ b / np.sqrt((a @ a) * (b @ b))
+    if not cosine >= LEAST_COSINE:
+        raise AssertionError(f"the cosine to float32 is {cosine:.5f}")
+
+
+def compare(
+    workload: Workload, models: Mapping[str, supple.Model], check: Check, settings: Settings
+) -> tuple[Costs, dict[str, supple.Model | supple.Context]]:
+    """Seconds per call in each round, and what each side ran on. One of the models is the `BASELINE`."""
+    started = {name: workload.start(model) for name, model in models.items()}
+    takes = {name: turn for name, (_, turn) in started.items()}
+    outputs = {name: take() for name, take in takes.items()}
+    for output in outputs.values():
+        check(output, outputs[BASELINE])
+
+    # Every side takes this turn, so that those with state stay in step.
+    slowest = max(seconds(take) for take in takes.values())
+    rounds = min(max(int(SECONDS_PER_CONTENDER / slowest), FEWEST_ROUNDS), MOST_ROUNDS)
+    costs: Costs = {name: [] for name in models}
+    for _, name in turns(list(models), settings.rounds(rounds)):
+        costs[name].append(seconds(takes[name]) / workload.calls)
+    return costs, {name: runner for name, (runner, _) in started.items()}
+
+
+def status(settings: Settings) -> Iterator[Result]:
+    real = [workloads.vad, workloads.magika, workloads.query, workloads.batch]
+    real += [workloads.bert, workloads.resnet, workloads.gpt2]
+    for make in [*real, workloads.chain]:
+        subject = make()
+        models = {SUPPLE: load(subject, settings, check_floats=True), BASELINE: load(subject, settings)}
+        for workload in subject.workloads:
+            costs, runners = compare(workload, models, assert_same, settings)
+            if alarm := runners[SUPPLE].float_status(debug=True):
+                raise AssertionError(f"{workload.label} raised an alarm at {alarm.label}")
+            yield Result(workload.label, costs, 0.03 if make in real else None, figure="overhead")
+
+
+def precision(settings: Settings) -> Iterator[Result]:
+    for make in (workloads.query, workloads.bert, workloads.resnet, workloads.gpt2):
+        subject = make()
+        reduced = {name: load(subject, settings, precision=name) for name in ("float16", "bfloat16")}
+        models = {**reduced, BASELINE: load(subject, settings)}
+        for workload in subject.workloads:
+            costs, _ = compare(workload, models, assert_aligned, settings)
+            for name in reduced:
+                yield Result(f"{workload.label}, {name}", {SUPPLE: costs[name], BASELINE: costs[BASELINE]})
+
+
+def subscribers(settings: Settings) -> Iterator[Result]:
+    for make, pattern in ((workloads.call, "Relu"), (workloads.chain, "Softmax")):
+        subject = make()
+        (workload,), used = subject.workloads, load(subject, settings)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            used.trace(),
+            used.profile(),
+            used.dump(pattern, folder),
+        ):
+            used.run(workload.example)
+        costs, _ = compare(workload, {SUPPLE: used, BASELINE: load(subject, settings)}, assert_same, settings)
+        yield Result(workload.label, costs, target=0.01, figure="overhead")
