@@ -1,1 +1,1 @@
-supple_test(api SOURCES allocation_test.cpp model_test.cpp USES supple::supple protozero::protozero)
+supple_test(api SOURCES allocation_test.cpp model_test.cpp services_test.cpp USES supple::supple protozero::protozero)

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 
 #include "api/models.hpp"
 
@@ -96,6 +97,47 @@ TEST(Allocation, CarriedStateAllocatesNothing) {
   context.set_state("s", inputs["x"]);
   context.run(inputs);
   EXPECT_EQ(count_allocations([&] { context.run(inputs); }), cost_of_output());
+}
+
+/// The allocations of a second run on four zeros.
+long cost_of_known_shape(const Model& model) {
+  const NamedTensors inputs = zeros("x", {4});
+  model.run(inputs);
+  return count_allocations([&] { model.run(inputs); });
+}
+
+TEST(Allocation, ANativeOperatorAllocatesNothing) {
+  int launches = 0;
+  const auto copy = [&](Call call) {
+    const supple_call& block = call.block();
+    std::memcpy(block.outputs[0].data, block.inputs[0].data, block.inputs[0].bytes);
+    ++launches;
+  };
+  const auto like_input = [](Shapes& rule) { rule.set_exact(0, DataType::float32, rule.input_shape(0)); };
+  GraphWriter graph;
+  graph.input("x", DataType::float32, {-1}).node("local::Copy", {"x"}, "a").node("local::Copy", {"a"}, "y");
+  const Operator op{.run = copy, .shapes = like_input, .inline_inputs = {0}};
+  EXPECT_EQ(cost_of_known_shape(graph.output("y").load({.operators = {{"local::Copy", op}}})),
+            cost_of_output());
+  EXPECT_EQ(launches, 4);
+}
+
+TEST(Allocation, AConditionAllocatesNothing) {
+  int calls = 0;
+  const Condition is_long = [&](Call call) { return ++calls, call.block().inputs[0].shape[0] > 2; };
+  GraphWriter graph;
+  graph.input("x", DataType::float32, {-1});
+  graph.node("ai.supple::Condition", {"x", "x"}, "answer",
+             GraphWriter::text("function", "is_long") + GraphWriter::integers("reads", {0, 1}));
+  graph.node("CastLike", {"answer", "x"}, "step").node("Add", {"x", "step"}, "y").output("y");
+  EXPECT_EQ(cost_of_known_shape(graph.load({.conditions = {{"is_long", is_long}}})), cost_of_output());
+  EXPECT_EQ(calls, 2);
+}
+
+TEST(Allocation, TheFloatStatusAllocatesNothing) {
+  GraphWriter graph;
+  graph.input("x", DataType::float32, {-1}).node("Softmax", {"x"}, "a").node("Exp", {"a"}, "y").output("y");
+  EXPECT_EQ(cost_of_known_shape(graph.load({.check_floats = true})), cost_of_output());
 }
 
 /// Counts the bytes that are out, and can be told to fail.

@@ -28,9 +28,13 @@ class GraphWriter {
     return *this;
   }
 
+  /// `op` is "Name" or "domain::Name". `attributes` are those of the functions below, joined.
   GraphWriter& node(const std::string& op, const std::vector<std::string>& inputs, const std::string& output,
-                    const std::string& attribute = "") {
-    std::string message = field(2, output) + field(4, op) + (attribute.empty() ? "" : field(5, attribute));
+                    const std::string& attributes = "") {
+    const std::size_t colons = op.find("::");
+    std::string message = field(2, output) + attributes;
+    message += colons == std::string::npos ? field(4, op)
+                                           : field(7, op.substr(0, colons)) + field(4, op.substr(colons + 2));
     for (const std::string& input : inputs) message += field(1, input);
     bytes_ += field(1, message);
     return *this;
@@ -42,11 +46,22 @@ class GraphWriter {
   }
 
   std::string as_attribute(const std::string& name) const {
-    return field(1, name) + field(6, bytes_) + number(20, 5);
+    return field(5, field(1, name) + field(6, bytes_) + number(20, 5));
+  }
+
+  static std::string text(const std::string& name, const std::string& value) {
+    return field(5, field(1, name) + field(4, value) + number(20, 3));
+  }
+
+  static std::string integers(const std::string& name, const std::vector<std::int64_t>& values) {
+    std::string message = field(1, name) + number(20, 7);
+    for (const std::int64_t value : values) message += number(8, value);
+    return field(5, message);
   }
 
   Model load(const LoadOptions& options = {}) const {
-    const std::string model = number(1, 8) + field(7, bytes_) + field(8, number(2, 17));
+    std::string model = number(1, 8) + field(7, bytes_) + field(8, number(2, 17));
+    for (const char* domain : {"ai.supple", "local"}) model += field(8, field(1, domain) + number(2, 1));
     return Model::load(std::as_bytes(std::span(model)), options);
   }
 
