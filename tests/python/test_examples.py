@@ -1,5 +1,6 @@
 """The example programs, run as a user runs them."""
 
+import json
 import re
 import subprocess
 import sys
@@ -120,3 +121,46 @@ def test_generate_text_continues_the_prompt():
 @pytest.mark.exported
 def test_generate_text_refuses_more_tokens_than_the_model_holds():
     assert "1024" in error_of("generate_text.py", "--tokens=2000")
+
+
+def test_trace_a_run(tmp_path):
+    output = output_of("trace_a_run.py", tmp_path)
+    assert 'nodes=[MatMul "product", Add "sum", Relu "active"]' in output
+    assert "sum is [[-1.0, 0.0, 1.0], [2.0, 3.0, 4.0]]" in output
+    assert 'failed: Gather "y": index 5' in output
+    assert json.loads((tmp_path / "profile.json").read_text())["traceEvents"]
+    assert np.load(tmp_path / "00000-shares.input0.npy").tolist() == [[0, 0, 1], [2, 3, 4]]
+    assert np.load(tmp_path / "failure-1" / "input1.npy").tolist() == [[5, 5, 5]]
+
+
+def test_prefetch_a_table():
+    assert re.findall(r"length=(\d+)", output_of("prefetch_a_table.py")) == ["16384", "4096"]
+
+
+def test_find_overflow():
+    assert output_of("find_overflow.py").splitlines() == [
+        "y = [ 0. nan]",
+        'overflow: True, invalid: True, first at Exp "powers"',
+        "y = [[ 1. -1.]] with repairs []",
+        "y = [[ 1. -1.]] with repairs ['loud']",
+    ]
+
+
+def test_choose_a_branch():
+    assert re.findall(r"give (.*)", output_of("choose_a_branch.py")) == ["[0.0, 1.0]", "[1.5]", "[99.0]"]
+
+
+def test_add_operators():
+    assert output_of("add_operators.py").splitlines() == [
+        "ordered = [1.0, 2.0, 3.0, 4.0]",
+        "large = [4.0, 3.0]",
+        "halved = [2.0, 0.5, 1.5, 1.0]",
+    ]
+
+
+def test_use_plugin(tmp_path):
+    library = tmp_path / "running_max.so"
+    assert "running_max.so" in error_of("use_plugin.py", library)
+    options = ["-O2", "-shared", "-fPIC", "-I", EXAMPLES.parent / "include"]
+    subprocess.run(["cc", *options, EXAMPLES / "plugin" / "running_max.c", "-o", library], check=True)
+    assert output_of("use_plugin.py", library) == "[1.0, 3.0, 3.0, 5.0, 5.0]\n"
