@@ -25,6 +25,7 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
       "float32, float16 or bfloat16");
   group.add_flag_callback(
       "--check-floats", [&load] { load.check_floats = true; }, "Keep the float status; `run` prints it");
+  group.add_option("--seed", load.seed, "For random operators; random by default");
   group.add_option("--memory-limit", load.memory_limit, "Such as 512MiB")->transform(CLI::AsSizeValue(true));
   group.add_option("--plugin,--plugins", load.plugins, "A library of custom operators; may be repeated")
       ->allow_extra_args(false);

@@ -214,7 +214,8 @@ void bind_model(nb::module_& module) {
 
 nb::object load(nb::handle source, std::string device, std::optional<int> threads, bool optimize,
                 const std::optional<std::string>& precision, std::optional<bool> check_floats,
-                std::optional<std::int64_t> memory_limit, std::optional<std::filesystem::path> failure_dump,
+                std::optional<std::uint64_t> seed, std::optional<std::int64_t> memory_limit,
+                std::optional<std::filesystem::path> failure_dump,
                 std::optional<std::vector<std::filesystem::path>> plugins, nb::handle operators,
                 nb::handle conditions, nb::handle fallback) {
   LoadOptions options{.device = std::move(device),
@@ -222,6 +223,7 @@ nb::object load(nb::handle source, std::string device, std::optional<int> thread
                       .optimize = optimize,
                       .precision = precision ? std::optional(parse_precision(*precision)) : std::nullopt,
                       .check_floats = check_floats,
+                      .seed = seed,
                       .memory_limit = memory_limit.value_or(0),
                       .failure_dump = std::move(failure_dump).value_or(""),
                       .plugins = std::move(plugins).value_or(std::vector<std::filesystem::path>())};
@@ -249,8 +251,9 @@ NB_MODULE(_core, module) {
   bind_model(module);
   module.def("load", load, "model"_a, nb::kw_only(), "device"_a = "cpu", "threads"_a = nb::none(),
              "optimize"_a = true, "precision"_a = nb::none(), "check_floats"_a = nb::none(),
-             "memory_limit"_a = nb::none(), "failure_dump"_a = nb::none(), "plugins"_a = nb::none(),
-             "operators"_a = nb::none(), "conditions"_a = nb::none(), "fallback"_a = nb::none());
+             "seed"_a = nb::none(), "memory_limit"_a = nb::none(), "failure_dump"_a = nb::none(),
+             "plugins"_a = nb::none(), "operators"_a = nb::none(), "conditions"_a = nb::none(),
+             "fallback"_a = nb::none());
   module.def("devices", supple::devices);
   module.attr("__version__") = supple::version();
 }

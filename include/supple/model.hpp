@@ -23,6 +23,9 @@ struct LoadOptions {
   std::optional<DataType> precision;
   /// Whether to keep the float status. By default, if `precision` is reduced or the graph reads the status.
   std::optional<bool> check_floats;
+  /// For the random operators that have no seed of their own; random by default. With the same one, the same
+  /// calls on contexts made in the same order draw the same numbers.
+  std::optional<std::uint64_t> seed;
   /// In bytes, for all models of the process together. 0 means the machine's or container's memory.
   std::int64_t memory_limit = 0;
   /// Gives the memory of weights, workspaces and outputs. It must be thread-safe, and outlive all of them.

@@ -211,6 +211,7 @@ def load(
     optimize: bool = True,
     precision: Literal["float32", "float16", "bfloat16"] | None = None,
     check_floats: bool | None = None,
+    seed: int | None = None,
     memory_limit: int | None = None,
     failure_dump: _Path | None = None,
     plugins: Sequence[_Path] | None = None,

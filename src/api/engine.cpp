@@ -1,6 +1,7 @@
 #include "api/engine.hpp"
 
 #include <algorithm>
+#include <random>
 
 #include "api/operators.hpp"
 #include "base/error.hpp"
@@ -21,6 +22,11 @@ std::unique_ptr<runtime::Device> make_device(const LoadOptions& options, const A
   }
   return std::make_unique<cpu::Device>(options.threads > 0 ? options.threads : available_threads(),
                                        allocator);
+}
+
+std::uint64_t random_seed() {
+  std::random_device entropy;
+  return std::uniform_int_distribution<std::uint64_t>()(entropy);
 }
 
 onnx::SourceModel read_source(const std::shared_ptr<const MappedFile>& file,
@@ -51,6 +57,7 @@ std::string declared_shape(const std::vector<Dimension>& shape) {
 Engine::Engine(const std::shared_ptr<const MappedFile>& file, std::optional<std::filesystem::path> folder,
                LoadOptions options)
     : options_(std::move(options)),
+      seed_(options_.seed ? *options_.seed : random_seed()),
       allocator_(options_.memory_limit, options_.allocator),
       device_(make_device(options_, allocator_)),
       source_(read_source(file, std::move(folder), options_, allocator_)),

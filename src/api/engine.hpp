@@ -30,6 +30,7 @@ class Engine {
   runtime::PlanningTotals& planning() { return planning_; }
   Compiler& compiler() { return compiler_; }
   int new_stream_id() { return streams_++; }
+  std::uint64_t seed() const { return seed_; }
 
   bool repairs_overflows() const { return is_reduced(options_.precision) && compiler_.checks_floats(); }
   /// Throws `RunError` unless the float status is kept.
@@ -58,6 +59,7 @@ class Engine {
 
  private:
   LoadOptions options_;
+  std::uint64_t seed_;
   Allocator allocator_;
   std::unique_ptr<runtime::Device> device_;
   onnx::SourceModel source_;

@@ -42,6 +42,7 @@ NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options,
   require<InputError>(options.timeout.value_or(0) >= 0, "the timeout must not be negative");
   gather_inputs(inputs);
   gather_outputs(inputs, options);
+  executor_.seed_draws(engine_->seed(), runs_);
   const std::shared_ptr<const Subscribers> subscribers = engine_->subscribers()->current();
   runtime::Supervision supervision{
       options.timeout, cancelled, options.poll ? &options.poll : nullptr, {}, engine_->failure_dump()};

@@ -24,6 +24,9 @@ Device::Device(int threads, const Allocator& allocator) : allocator_(allocator),
   choose_simd_target();
   add_map_kernel(kernels_, *this);
   add_gather_kernel(kernels_, *this);
+  add_scatter_kernel(kernels_, *this);
+  add_position_kernels(kernels_, *this);
+  add_random_kernel(kernels_, *this);
   add_copy_kernels(kernels_, *this);
   add_reduce_kernels(kernels_, *this);
   add_row_kernels(kernels_, *this);

@@ -7,6 +7,11 @@ namespace supple::cpu {
 void add_map_kernel(runtime::KernelRegistry& registry, Device& device);
 void add_gather_kernel(runtime::KernelRegistry& registry, Device& device);
 void add_prefetch_kernel(runtime::KernelRegistry& registry, Device& device);
+void add_scatter_kernel(runtime::KernelRegistry& registry, Device& device);
+void add_random_kernel(runtime::KernelRegistry& registry, Device& device);
+
+/// Registers Locate, Top and Search.
+void add_position_kernels(runtime::KernelRegistry& registry, Device& device);
 
 /// Registers Copy, Write and Iota.
 void add_copy_kernels(runtime::KernelRegistry& registry, Device& device);

@@ -21,6 +21,8 @@ Value scalar(Module& module, DataType type, double value);
 Value literal(Module& module, std::vector<Dim> elements, std::optional<Shape> shape = std::nullopt);
 /// The int64 vector 0, 1, ..., count - 1.
 Value iota(Module& module, Dim count);
+/// `type` is float32 or float64.
+Value random(Module& module, DataType type, Shape shape, Random how);
 
 /// The element of a constant that has one, or of a view of such.
 std::optional<double> scalar_value(Value value);
@@ -43,6 +45,19 @@ Value concat(Values parts, int axis);
 Value gather(Value data, Axes sources, Values indices, const Shape& shape);
 /// Replaces `axis` of `data` by the axes of `indices`, as ONNX's Gather does.
 Value take(Value data, Value indices, int axis);
+/// See `Scatter`. Along each axis that is not indexed, the data is at least as long as the updates.
+Value scatter(Value data, Value updates, const Values& indices, Scatter how);
+/// As `fit`, for what must be int32 or int64.
+Value fit_indices(Value indices, const Shape& shape);
+
+// Finding positions.
+
+/// See `Locate`. The host reads the count, unless `mask` is constant.
+Value locate(Value mask);
+/// Over the last axis.
+Value top(Value x, Dim count, Top how);
+/// See `Search`. Both are float64 matrices with the same rows, and `totals` has at least one column.
+Value search(Value totals, Value fractions);
 
 // Elementwise work, with NumPy's broadcasting.
 

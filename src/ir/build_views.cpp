@@ -155,12 +155,14 @@ Value concat(Values parts, int axis) {
   return module.emit(Concat{axis}, std::move(parts), first.type(), std::move(shape));
 }
 
+Value fit_indices(Value indices, const Shape& shape) {
+  require<ModelError>(indices.type() == DataType::int32 || indices.type() == DataType::int64,
+                      "indices must be int32 or int64, not {}", indices.type());
+  return fit(indices, shape);
+}
+
 Value gather(Value data, Axes sources, Values indices, const Shape& shape) {
-  for (Value& index : indices) {
-    require<ModelError>(index.type() == DataType::int32 || index.type() == DataType::int64,
-                        "indices must be int32 or int64, not {}", index.type());
-    index = fit(index, shape);
-  }
+  for (Value& index : indices) index = fit_indices(index, shape);
   indices.insert(indices.begin(), data);
   return data.module().emit(Gather{std::move(sources)}, std::move(indices), data.type(), shape);
 }

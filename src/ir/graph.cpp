@@ -24,12 +24,12 @@ const char* Node::name() const {
 
 bool Node::has_effects() const {
   return is_one_of<Require, Read, If, Loop, Resume, Prefetch, Custom, Ask, Barrier, StatusArea, Settle,
-                   GetStatus, ClearStatus>(*this);
+                   GetStatus, ClearStatus, Random>(*this);
 }
 
 bool Node::must_run() const {
   if (const auto* op = as<Resume>()) return op->must_run;
-  if (graphs.empty()) return has_effects();
+  if (graphs.empty()) return has_effects() && as<Random>() == nullptr;
   // What a nested graph only checks or reads serves its own outputs.
   const auto acts = [](const Node* node) { return !is_one_of<Require, Read>(*node) && node->must_run(); };
   return std::ranges::any_of(graphs,

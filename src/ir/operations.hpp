@@ -5,6 +5,7 @@
 
 #include <any>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -87,6 +88,35 @@ struct Gather {
   static constexpr int indexed = -1;
   Axes sources;
   bool operator==(const Gather&) const = default;
+};
+
+/// Inputs: data, updates, then indices that broadcast to the updates. Gives the data, with each update stored
+/// where a `Gather` of the updates' shape would take it from, or combined with what is there.
+struct Scatter {
+  static constexpr const char* name = "scatter";
+  Axes sources;
+  std::optional<math::Reducer> reducer;
+  bool operator==(const Scatter&) const = default;
+};
+
+/// The positions of its input's true elements, as `[rank, count]`. See `math::Locate`.
+struct Locate {
+  static constexpr const char* name = "locate";
+  bool operator==(const Locate&) const = default;
+};
+
+/// Positions along the last axis, as many as the output has. See `math::Top`.
+struct Top {
+  static constexpr const char* name = "top";
+  bool largest = true;
+  bool sorted = true;
+  bool operator==(const Top&) const = default;
+};
+
+/// Inputs: running totals `[rows, columns]`, fractions `[rows, count]`. See `math::Search`.
+struct Search {
+  static constexpr const char* name = "search";
+  bool operator==(const Search&) const = default;
 };
 
 /// Elementwise work on inputs that broadcast. Before fusion, the tape is one instruction.
@@ -229,6 +259,13 @@ struct Read {
   bool operator==(const Read&) const = default;
 };
 
+/// Draws new float32 or float64 numbers, evenly from between 0 and 1.
+struct Random {
+  static constexpr const char* name = "random";
+  std::optional<std::uint64_t> seed;  ///< In place of the model's.
+  bool operator==(const Random&) const = default;
+};
+
 /// Runs the node's graph number `choice`, or the last if there is no such graph. The graphs have no inputs.
 /// Each size of an output that is a new symbol is bound by it.
 struct If {
@@ -326,9 +363,9 @@ struct ClearStatus {
   bool operator==(const ClearStatus&) const = default;
 };
 
-using Operation =
-    std::variant<Constant, Literal, Iota, Reshape, Expand, Transpose, Slice, Concat, Gather, Map, Reduce,
-                 Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool, Require, Read, If, Loop,
-                 Resume, Prefetch, Custom, Ask, Barrier, StatusArea, Settle, GetStatus, ClearStatus>;
+using Operation = std::variant<Constant, Literal, Iota, Reshape, Expand, Transpose, Slice, Concat, Gather,
+                               Map, Reduce, Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool,
+                               Require, Read, If, Loop, Resume, Prefetch, Custom, Ask, Barrier, StatusArea,
+                               Settle, GetStatus, ClearStatus, Scatter, Locate, Top, Search, Random>;
 
 }  // namespace supple::ir

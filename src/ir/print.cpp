@@ -150,6 +150,12 @@ class Describer {
     return escape(op.node->node.op_type) + phases[static_cast<int>(op.phase)];
   }
 
+  std::string details(const Top& op, const Node&) { return op.largest ? "largest" : "smallest"; }
+  std::string details(const Scatter& op, const Node&) {
+    return fmt::format("sources={} reduction={}", list(op.sources),
+                       op.reducer ? name_of(*op.reducer) : "none");
+  }
+
   std::string details(const Slice& op, const Node&) {
     return fmt::format("axis={} start={} step={}", op.axis, to_string(op.start), op.step);
   }

@@ -75,17 +75,30 @@ class Contract {
     expect(total == output_.size(op.axis), "the parts must add up to the output");
   }
 
-  void check(const Gather& op) const {
-    const Value data = inputs_.at(0);
-    expect(data.type() == output_.type() && data.rank() == std::ssize(op.sources) &&
-               std::ranges::count(op.sources, Gather::indexed) + 1 == std::ssize(inputs_),
-           "the sources must fit the inputs");
-    for (const int axis : op.sources) expect(axis < output_.rank(), "each source must be an axis");
-    for (const Value index : std::span(inputs_).subspan(1)) {
-      expect(index.type() == DataType::int32 || index.type() == DataType::int64, "indices must be integers");
-      expect(broadcasts(index.shape(), output_.shape()), "indices must broadcast");
+  void check(const Gather& op) const { check_route(op.sources, std::span(inputs_).subspan(1), output_); }
+
+  void check(const Scatter& op) const {
+    check_route(op.sources, std::span(inputs_).subspan(2), inputs_.at(1));
+    expect_like(op.reducer ? computed() : inputs_[0], inputs_[1].type());
+  }
+
+  void check(const Locate&) const {
+    const Value mask = inputs_.at(0);
+    expect(mask.type() == DataType::boolean && mask.rank() > 0 && output_.size(0) == mask.rank(),
+           "there must be a row for each axis of a mask");
+  }
+
+  void check(const Top&) const {
+    expect(fits_but_along(computed(), output_.rank() - 1), "only the last axis may change");
+  }
+
+  void check(const Search&) const {
+    for (const Value x : inputs_) {
+      expect(x.type() == DataType::float64 && fits_but_along(x, 1), "the rows must agree, and be float64");
     }
   }
+
+  void check(const Random&) const { expect(node_.outputs.size() == 1, "there must be one output"); }
 
   void check(const Map& op) const {
     expect(!op.tape.empty() && type_of(op.tape, {}, inputs_, output_.shape()) == output_.type(),
@@ -215,6 +228,19 @@ class Contract {
   void expect_windowed(Value x, const std::vector<Window>& windows) const {
     expect(x.type() == DataType::float32 && x.rank() == std::ssize(windows) + 2 && x.rank() == output_.rank(),
            "there must be a window for each spatial axis, and float32 elements");
+  }
+
+  /// How the first input is indexed at each position of `picked`.
+  void check_route(const Axes& sources, std::span<const Value> indices, Value picked) const {
+    const Value data = inputs_.at(0);
+    expect(data.type() == picked.type() && data.rank() == std::ssize(sources) &&
+               std::ranges::count(sources, Gather::indexed) == std::ssize(indices),
+           "the sources must fit the inputs");
+    for (const int axis : sources) expect(axis < picked.rank(), "each source must be an axis");
+    for (const Value index : indices) {
+      expect(index.type() == DataType::int32 || index.type() == DataType::int64, "indices must be integers");
+      expect(broadcasts(index.shape(), picked.shape()), "indices must broadcast");
+    }
   }
 
   void check_epilogue(const Tape& tape, const Shape& shape) const {

@@ -3,10 +3,41 @@
 #include <algorithm>
 
 #include "lower/emitter.hpp"
+#include "math/selection.hpp"
 
 namespace supple::lower {
+namespace {
 
 using ir::Value;
+
+/// Fills in all but the addresses of the data and of the output, which has `shape`.
+void set_route(DraftLaunch& launch, math::Gather& route, const Layout& data, const Axes& sources,
+               const std::vector<Layout>& indices, const Shape& shape) {
+  Walk walk{shape, {Shape(shape.size())}};
+  Axes indexed;
+  for (int axis = 0; axis < data.rank(); ++axis) {
+    if (const int source = sources[axis]; source != ir::Gather::indexed) {
+      walk.strides[0][source] = walk.strides[0][source] + data.strides[axis];
+    } else {
+      indexed.push_back(axis);
+    }
+  }
+  for (const Layout& values : indices) walk.strides.push_back(values.strides);
+  walk = coalesced(walk);
+
+  route.width = size_of(data.type);
+  launch.set(route.sizes, walk.sizes);
+  launch.set(route.data.strides, walk.strides[0]);
+  for (std::size_t i = 0; math::Gather::Index & index : launch.resize(route.indices, indices.size())) {
+    launch.read(index.values, indices[i], walk.strides[i + 1]);
+    index.type = indices[i].type;
+    launch.set(index.extent, data.sizes[indexed[i]]);
+    launch.set(index.stride, data.strides[indexed[i]]);
+    ++i;
+  }
+}
+
+}  // namespace
 
 Layout Emitter::lower(const ir::Constant& op, Value result) {
   const auto [entry, is_new] = weight_buffers_.emplace(op.weight.get(), draft_.buffers.size());
@@ -75,35 +106,35 @@ void Emitter::copy_parts(Value result, std::size_t first, const Layout& target) 
   }
 }
 
+std::vector<Layout> Emitter::index_layouts(std::span<const Value> indices, const Shape& shape) {
+  std::vector<Layout> layouts;
+  for (const Value values : indices) layouts.push_back(expanded(layout(values), shape));
+  return layouts;
+}
+
 Layout Emitter::lower(const ir::Gather& op, Value result) {
   const Layout data = layout(result.input(0));
-  Walk walk{result.shape(), {Shape(result.rank())}};
-  std::vector<std::pair<Layout, int>> indices;
-  for (int axis = 0; axis < data.rank(); ++axis) {
-    if (const int source = op.sources[axis]; source != ir::Gather::indexed) {
-      walk.strides[0][source] = walk.strides[0][source] + data.strides[axis];
-    } else {
-      const Value values = result.input(static_cast<int>(indices.size()) + 1);
-      walk.strides.push_back(
-          indices.emplace_back(expanded(layout(values), result.shape()), axis).first.strides);
-    }
-  }
-  walk = coalesced(walk);
-
+  const auto indices = index_layouts(std::span(result.producer()->inputs).subspan(1), result.shape());
   Layout output = allocate(result.type(), result.shape(), row_major(result.rank()));
   auto [launch, kernel] = start<math::Gather>(output);
   launch.is_sparse = true;
-  kernel.width = size_of(result.type());
-  launch.set(kernel.sizes, walk.sizes);
-  launch.read(kernel.data, data, walk.strides[0]);
-  for (std::size_t i = 0; math::Gather::Index & index : launch.resize(kernel.indices, indices.size())) {
-    const auto& [values, axis] = indices[i++];
-    launch.read(index.values, values, walk.strides[i]);
-    index.type = values.type;
-    launch.set(index.extent, data.sizes[axis]);
-    launch.set(index.stride, data.strides[axis]);
-  }
+  launch.read(kernel.data.address, data);
+  set_route(launch, kernel, data, op.sources, indices, result.shape());
   launch.write(kernel.output, output);
+  return output;
+}
+
+Layout Emitter::lower(const ir::Scatter& op, Value result) {
+  const Layout updates = dense(result.input(1));
+  const auto indices = index_layouts(std::span(result.producer()->inputs).subspan(2), updates.sizes);
+  Layout output = clone(layout(result.input(0)), row_major(result.rank()));
+  auto [launch, kernel] = start<math::Scatter>(updates);
+  kernel = {.combines = op.reducer.has_value(),
+            .reducer = op.reducer.value_or(math::Reducer{}),
+            .type = result.type()};
+  launch.read(kernel.route.output, updates);
+  set_route(launch, kernel.route, output, op.sources, indices, updates.sizes);
+  launch.write(kernel.route.data.address, output);
   return output;
 }
 

@@ -73,6 +73,8 @@ class Emitter {
   Layout lower(const ir::Slice& op, ir::Value result);
   Layout lower(const ir::Concat& op, ir::Value result);
   Layout lower(const ir::Gather& op, ir::Value result);
+  Layout lower(const ir::Scatter& op, ir::Value result);
+  std::vector<Layout> index_layouts(std::span<const ir::Value> indices, const Shape& shape);
   void copy(const Layout& source, const Layout& target);
   /// Copies the parts of a `Concat` from number `first` on.
   void copy_parts(ir::Value result, std::size_t first, const Layout& target);
@@ -90,6 +92,12 @@ class Emitter {
   std::tuple<Layout, Axes, Shape> as_lines(ir::Value x, const Axes& axes);
   static void set_tape(DraftLaunch& launch, math::Tape& field, const ir::Tape& tape,
                        const std::vector<DataType>& inputs);
+
+  // emit_selection.cpp
+  Layout lower(const ir::Locate& op, ir::Value result);
+  Layout lower(const ir::Top& op, ir::Value result);
+  Layout lower(const ir::Search& op, ir::Value result);
+  Layout lower(const ir::Random& op, ir::Value result);
 
   // emit_heavy.cpp
   Layout lower(const ir::MatMul& op, ir::Value result);

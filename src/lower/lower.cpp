@@ -123,6 +123,7 @@ class Lowering {
   void lower_node(const ir::Node& node, const std::map<int, SlotId>& destinations) {
     emitter_.origins = node.origins;
     if (!node.has_effects()) return appends_.contains(&node) ? emitter_.append(node) : emitter_.emit(node);
+    if (node.as<ir::Random>() != nullptr) return emitter_.emit(node);
     if (node.as<ir::Require>() != nullptr) return emitter_.region().requirements.push_back(&node);
     if (const auto* op = node.as<ir::Read>()) return lower_read(node, *op);
     if (const auto* op = node.as<ir::Loop>()) return lower_loop(node, *op);

@@ -3,5 +3,5 @@ supple_layer(ops
     activations.cpp attention.cpp attributes.cpp common.cpp control_flow.cpp convolution.cpp einsum.cpp
     elementwise.cpp generators.cpp grids.cpp indexing.cpp linear_algebra.cpp losses.cpp normalization.cpp
     pooling.cpp quantization.cpp recurrent.cpp reductions.cpp registry.cpp resize.cpp shapes.cpp
-    custom.cpp services.cpp slicing.cpp windows.cpp
+    custom.cpp random.cpp scattering.cpp selection.cpp services.cpp slicing.cpp windows.cpp
   USES supple_ir)

@@ -89,6 +89,15 @@ Value with_shape(Value x, const Shape& shape, const char* name) {
   return x.shape() == shape ? x : x.module().emit(Expand{}, {x}, x.type(), shape);
 }
 
+void require_indices_inside(Value indices, Value data, int indexed) {
+  require_rank(indices, data.rank(), "indices");
+  for (int axis = 0; axis < data.rank(); ++axis) {
+    if (axis == indexed) continue;
+    data.module().require(less_equal(indices.size(axis), data.size(axis)),
+                          "the indices {} reach past the data {}", {indices.shape(), data.shape()});
+  }
+}
+
 void require_within(Value x, Dim low, Dim high, const char* name) {
   require<ModelError>(is_integer(x.type()), "{} is {}, but must hold integers", name, x.type());
   Module& module = x.module();

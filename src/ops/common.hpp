@@ -49,6 +49,8 @@ void require_rank_at_least(ir::Value x, int rank, const char* name);
 void require_type(ir::Value x, DataType type, const char* name);
 /// `x`, which must have these sizes, with them as its shape.
 ir::Value with_shape(ir::Value x, const ir::Shape& shape, const char* name);
+/// `indices` must have the rank of `data`, and be no longer along any axis but `indexed`.
+void require_indices_inside(ir::Value indices, ir::Value data, int indexed);
 /// Fails a run in which an element of the integer tensor `x` lies outside `[low, high]`.
 void require_within(ir::Value x, ir::Dim low, ir::Dim high, const char* name);
 

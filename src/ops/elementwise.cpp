@@ -174,24 +174,6 @@ Expansion cast_like_operator(Attributes& attributes) {
   return [](const Call& call) -> Values { return {cast(call[0], call[1].type())}; };
 }
 
-Expansion dropout_operator(Attributes& attributes) {
-  attributes.ignore("ratio");
-  attributes.ignore("seed");
-  const bool boolean_mask = attributes.opset() >= 10;
-  const bool masks = attributes.has_output(1);
-  return [=](const Call& call) -> Values {
-    require_type(call[2], DataType::boolean, "training_mode");
-    if (call[2] && !(call[1] && scalar_value(call[1]) == 0.0)) {
-      const Dim training = call.module.read_scalar(call[2]);
-      require<UnsupportedError>(call.module.assume(negate(training)) || call.module.specialize(training) == 0,
-                                "training_mode=1, which drops elements at random");
-    }
-    if (!masks) return {call[0]};
-    return {call[0],
-            filled(call.module, boolean_mask ? DataType::boolean : call[0].type(), 1, call[0].shape())};
-  };
-}
-
 }  // namespace
 
 void add_elementwise(Registry& ops) {
@@ -213,7 +195,6 @@ void add_elementwise(Registry& ops) {
   ops.add("Cast", {}, cast_operator);
   ops.add("CastLike", {.since = 15, .inputs = 2}, cast_like_operator);
   ops.add("Identity", {}, [](const Call& call) { return call.inputs; });
-  ops.add("Dropout", {.optional = 2, .outputs = 2}, dropout_operator);
 }
 
 }  // namespace supple::ops

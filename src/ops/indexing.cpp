@@ -18,12 +18,7 @@ Expansion gather_elements_operator(Attributes& attributes) {
     const Value data = call[0];
     const Value indices = call[1];
     const int indexed = resolve_axis(axis, data.rank());
-    require_rank(indices, data.rank(), "indices");
-    for (int other = 0; other < data.rank(); ++other) {
-      if (other == indexed) continue;
-      call.module.require(less_equal(indices.size(other), data.size(other)),
-                          "the indices {} reach past the data {}", {indices.shape(), data.shape()});
-    }
+    require_indices_inside(indices, data, indexed);
     return {gather_along(data, indices, indexed, indices.shape())};
   };
 }

@@ -21,9 +21,12 @@ const Registry& standard_operators() {
     add_normalization(ops);
     add_pooling(ops);
     add_quantization(ops);
+    add_random(ops);
     add_recurrent(ops);
     add_reductions(ops);
     add_resize(ops);
+    add_scattering(ops);
+    add_selection(ops);
     add_services(ops);
     add_shapes(ops);
     add_slicing(ops);

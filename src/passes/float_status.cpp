@@ -50,6 +50,8 @@ class Watcher {
   void watch(Op& op, Node& node) {
     if constexpr (std::is_same_v<Op, Reduce> || std::is_same_v<Op, Accumulate>) {
       if (op.reducer <= math::Reducer::product) scan(node, node.inputs);
+    } else if constexpr (std::is_same_v<Op, Scatter>) {
+      if (op.reducer && *op.reducer <= math::Reducer::product) scan(node, node.inputs);
     } else if constexpr (std::is_same_v<Op, Pool>) {
       if (op.pooling != math::Pooling::max) scan(node, node.inputs);
     } else if constexpr (std::is_same_v<Op, Softmax> || std::is_same_v<Op, Normalize>) {

@@ -38,7 +38,7 @@ std::optional<Formula> formula_of(Value value) {
 
 bool may_fail(const Node& node) {
   const auto* op = node.as<Map>();
-  if (op == nullptr) return node.as<Gather>() != nullptr;
+  if (op == nullptr) return node.as<Gather>() != nullptr || node.as<Scatter>() != nullptr;
   return std::ranges::any_of(op->tape, [](const math::Instruction& step) {
     return is_integer(step.type) && (step.formula == Formula::Div || step.formula == Formula::Mod ||
                                      step.formula == Formula::Remainder || step.formula == Formula::Pow);

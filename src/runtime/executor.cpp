@@ -25,6 +25,7 @@ const Program& Executor::run(Function& function, CallSite& site, std::span<Slot*
   budget_ = work_between_polls;
   last_poll_.reset();
   has_had_effects_ = false;
+  draw_.launch = 0;
   if (supervision.timeout) start_ = Clock::now();
 
   const Program* program = nullptr;

@@ -8,6 +8,7 @@
 #include <supple/error.hpp>
 
 #include "math/float_status.hpp"
+#include "math/random.hpp"
 #include "runtime/frame.hpp"
 #include "runtime/observer.hpp"
 
@@ -45,9 +46,18 @@ class Executor {
   /// Whether the latest run called an operator that is not pure.
   bool has_had_effects() const { return has_had_effects_; }
 
+  /// Runs from now on all make the same random draws, which differ for each seed, number and executor.
+  void seed_draws(std::uint64_t seed, int64_t number) {
+    draw_ = {seed, static_cast<std::uint64_t>(stream_id_), static_cast<std::uint64_t>(number)};
+  }
+
   // For kernels, while they run.
 
   void note_effect() { has_had_effects_ = true; }
+  const math::Draw& next_draw() {
+    ++draw_.launch;
+    return draw_;
+  }
   Frame& frame() const { return *frame_; }
   /// How many runs started before this one.
   int64_t step() const { return runs_ - 1; }
@@ -98,6 +108,7 @@ class Executor {
   Slot workspace_;
   Memory status_;
   bool has_had_effects_ = false;
+  math::Draw draw_;
   std::vector<int64_t> registers_;
   std::vector<int64_t> host_words_;
   int64_t runs_ = 0;

@@ -1,1 +1,1 @@
-supple_test(math SOURCES half_test.cpp USES supple_base)
+supple_test(math SOURCES half_test.cpp random_test.cpp USES supple_base)

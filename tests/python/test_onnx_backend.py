@@ -40,6 +40,9 @@ DISPUTED = {
     name: peer for pattern, peer in DISPUTED_PATTERNS.items() for name in fnmatch.filter(CASES, pattern)
 }
 
+# Cases whose stated outputs are one generator's draws. operators/test_random.py checks the distributions.
+DRAWN = {name for name in CASES if name.startswith(("bernoulli", "training_dropout")) and "zero" not in name}
+
 
 def arrays(values):
     return [onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x for x in values]
@@ -51,7 +54,7 @@ def run(case, **options):
         Runner.assert_similar_outputs(arrays(expected), prepared.run(arrays(inputs)), case.rtol, case.atol)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in GAPS and name not in DISPUTED])
+@pytest.mark.parametrize("name", sorted(CASES.keys() - GAPS - DISPUTED.keys() - DRAWN))
 def test_node(name):
     run(CASES[name])
     run(CASES[name], optimize=False)
@@ -74,6 +77,15 @@ def test_disputed_case_agrees_with_a_peer(name):
     Runner.assert_similar_outputs(DISPUTED[name](case.model, feeds), outputs, case.rtol, case.atol)
     with pytest.raises(AssertionError):
         run(case, optimize=False)
+
+
+@pytest.mark.parametrize("name", sorted(DRAWN))
+def test_random_case_has_the_stated_types_and_shapes(name):
+    [(inputs, expected)] = CASES[name].data_sets
+
+    outputs = supple.backend.prepare(CASES[name].model).run(arrays(inputs))
+
+    assert [(y.dtype, y.shape) for y in outputs] == [(y.dtype, y.shape) for y in arrays(expected)]
 
 
 def test_every_listed_gap_names_a_case():

@@ -158,6 +158,29 @@ def computed_slice(g: Chooser) -> Value:
     return g.node("Slice", x, start, end, [axis], shape=x.with_size(axis, g.new_size()))
 
 
+def scatter(g: Chooser) -> Value:
+    """Into the rows in reverse, or with several updates for one row."""
+    x = g.pick("fi", min_rank=1, max_rank=4, dtype=g.one_of(np.float32, np.float32, np.int64))
+    rows = g.positions(x.shape[0])
+    reduction = g.one_of("none", "add", "max")
+    rows = -1 - rows if reduction == "none" or g.chance(0.5) else rows.map("Min", 1)
+    return g.node("ScatterND", x, rows.unsqueeze(1), g.tensor(*x.shape, dtype=x.dtype), reduction=reduction)
+
+
+def selection(g: Chooser) -> Value:
+    x = g.pick("fi", min_rank=1, exact=True)
+    axis = g.axis(x)
+    if g.chance(0.3):
+        return g.node("NonZero", x, shape=(x.rank, g.new_size()), dtype=np.int64)
+    if g.chance(0.5) or isinstance(x.shape[axis], str) or x.shape[axis] == 0:
+        keep = g.tensor(x.shape[axis], dtype=bool)
+        return g.node("Compress", x, keep, shape=x.with_size(axis, g.new_size()), axis=axis)
+    k = g.dice.randint(1, x.shape[axis])
+    outputs = [g.new_value(x.with_size(axis, k), np.dtype(dtype), True) for dtype in (x.dtype, np.int64)]
+    g.add("TopK", [x, g.constant([k], np.int64)], outputs, axis=axis, largest=g.one_of(0, 1))
+    return g.one_of(*outputs)
+
+
 def split(g: Chooser) -> Value:
     x = g.pick(min_rank=1)
     axis = g.axis(x)
@@ -291,6 +314,14 @@ def pool(g: Chooser) -> Value:
 STEPS = {
     **{unary: 6, binary: 10, power: 1, comparison: 2, where: 2, casts: 3},
     **{transpose: 5, reshape: 6, unit_axis: 3, expand: 3, slice_: 4, concat: 3, gather: 3, pad: 1},
-    **{gather_positions: 1, computed_slice: 1.5, split: 1, tile: 1, triangle: 0.5},
+    **{
+        gather_positions: 1,
+        computed_slice: 1.5,
+        split: 1,
+        tile: 1,
+        triangle: 0.5,
+        scatter: 1,
+        selection: 1.5,
+    },
     **{shape_arithmetic: 2, source: 2, reduction: 4, softmax: 1, matmul: 3, conv: 1, pool: 1},
 }
