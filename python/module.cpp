@@ -7,6 +7,7 @@
 
 #include <supple/supple.hpp>
 
+#include "errors.hpp"
 #include "operators.hpp"
 #include "subscribers.hpp"
 #include "values.hpp"
@@ -58,16 +59,6 @@ nb::dict run(Runner& runner, const Model& model, nb::handle feeds, Names outputs
     arrays[key] = buffers && buffers->contains(key) ? nb::object((*buffers)[key]) : to_array(tensor);
   }
   return arrays;
-}
-
-void bind_errors(nb::module_& module) {
-  const nb::exception<Error> base(module, "Error");
-  nb::exception<ModelError>(module, "ModelError", base);
-  nb::exception<UnsupportedError>(module, "UnsupportedError", base);
-  nb::exception<InputError>(module, "InputError", base);
-  nb::exception<RunError>(module, "RunError", base);
-  nb::exception<DeadlineError>(module, "DeadlineError", base);
-  nb::exception<DeviceError>(module, "DeviceError", base);
 }
 
 nb::object shape_of(const TensorInfo& info) {

@@ -13,6 +13,7 @@
 
 #include <supple/error.hpp>
 
+#include "errors.hpp"
 #include "values.hpp"
 
 namespace supple::python {
@@ -23,11 +24,7 @@ nb::handle kept(nb::handle keep, nb::handle object) {
   return object;
 }
 
-std::string summary(nb::handle exception) {
-  return nb::str("{}: {}").format(exception.type().attr("__name__"), exception).c_str();
-}
-
-/// An `Exception` becomes a `RunError` with its traceback; Ctrl-C and the like go through as they are.
+/// An `Exception` becomes the cause of a `RunError`; Ctrl-C and the like go through as they are.
 template <class Work>
 auto in_python(const Work& work) {
   return with_gil([&] {
@@ -35,7 +32,7 @@ auto in_python(const Work& work) {
       return work();
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw Interruption{std::current_exception()};
-      throw RunError(summary(error.value()) + "\n\n" + error.what());
+      throw_caused_by(error.value());
     }
   });
 }
@@ -285,8 +282,8 @@ nb::list add_python_operators(LoadOptions& options, nb::handle operators, nb::ha
 }
 
 std::function<void(const NodeValues&)> to_watcher(nb::handle function) {
-  const std::shared_ptr<nb::object> shared(new nb::object(nb::borrow(function)), [](nb::object* held) {
-    if (!nb::is_alive()) return;  // The interpreter has gone, and the function with it.
+  const std::shared_ptr<nb::object> shared(new nb::object(nb::weakref(function)), [](nb::object* held) {
+    if (!nb::is_alive()) return;  // The interpreter has gone, and the reference with it.
     with_gil([&] { delete held; });
   });
   return [function = shared](const NodeValues& values) {
@@ -296,7 +293,8 @@ std::function<void(const NodeValues&)> to_watcher(nb::handle function) {
         for (const Tensor& tensor : tensors) arrays.append(kept_array(tensor));
         return arrays;
       };
-      (*function)(values.name, copies(values.inputs), copies(values.outputs));
+      const nb::object show = (*function)();
+      if (!show.is_none()) show(to_str(values.name), copies(values.inputs), copies(values.outputs));
     });
   };
 }

@@ -14,7 +14,8 @@ void bind_operator_types(nb::module_& module);
 nb::list add_python_operators(LoadOptions& options, nb::handle operators, nb::handle conditions,
                               nb::handle fallback);
 
-/// Calls `function(name, inputs, outputs)` with copies of a node's tensors.
+/// Calls `function(name, inputs, outputs)` with copies of a node's tensors. It holds the function only
+/// weakly.
 std::function<void(const NodeValues&)> to_watcher(nb::handle function);
 
 }  // namespace supple::python

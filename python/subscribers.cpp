@@ -12,7 +12,7 @@ namespace supple::python {
 using namespace nb::literals;
 
 void bind_subscribers(nb::module_& module, nb::class_<Model>& model) {
-  nb::class_<Subscription> subscription(module, "Subscription");
+  nb::class_<Subscription> subscription(module, "Subscription", nb::dynamic_attr());
   subscription.def("stop", &Subscription::stop);
   support_with(subscription, [](Subscription& self) { self.stop(); });
 
@@ -43,7 +43,10 @@ void bind_subscribers(nb::module_& module, nb::class_<Model>& model) {
       .def(
           "watch",
           [](const Model& self, const std::string& pattern, const nb::callable& show) {
-            return self.watch(pattern, to_watcher(show));
+            const nb::object function = helper("functools", "partial")(show);  // Which can be held weakly.
+            nb::object watching = nb::cast(self.watch(pattern, to_watcher(function)));
+            watching.attr("_function") = function;
+            return watching;
           },
           "pattern"_a, "show"_a);
 }

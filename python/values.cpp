@@ -7,7 +7,8 @@
 namespace supple::python {
 
 nb::str to_str(std::string_view text) {
-  PyObject* result = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  PyObject* result =
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape");
   if (result == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(result);
 }

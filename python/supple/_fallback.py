@@ -3,21 +3,20 @@
 import functools
 import importlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from supple._core import InputError, Node
+from supple._operators import Operator
 
 if TYPE_CHECKING:
     import onnx
 
-Function = Callable[..., tuple[NDArray[Any], ...]]
 
-
-def provider(name: object) -> Callable[[Node], Function | None]:
-    """Gives, for a node, the function that runs it, or None if the other runtime lacks it too."""
+def provider(name: object) -> Callable[[Node], Operator | None]:
+    """Gives, for a node, the operator that runs it, or None if the other runtime lacks it too."""
     providers = {
         "reference": (_on_reference, ["onnx"]),
         "onnxruntime": (_on_onnxruntime, ["onnx", "onnxruntime"]),
@@ -47,7 +46,7 @@ def _standalone(node: Node) -> "onnx.NodeProto":
         if (value := node.attributes.get(name)) is not None:
             value = onnx.numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
             proto.attribute.append(onnx.helper.make_attribute(name, value, attr_type=kind))
-    return proto
+    return cast("onnx.NodeProto", proto)
 
 
 def _model(node: Node, proto: "onnx.NodeProto", types: dict[str, int]) -> "onnx.ModelProto":
@@ -62,7 +61,7 @@ def _model(node: Node, proto: "onnx.NodeProto", types: dict[str, int]) -> "onnx.
     )
 
 
-def _by_input_types(node: Node, start: Callable[["onnx.ModelProto"], Any]) -> Function:
+def _by_input_types(node: Node, start: Callable[["onnx.ModelProto"], Any]) -> Operator:
     """Both runtimes need a model's input types, which only a call tells."""
     from onnx import helper
 
@@ -79,10 +78,10 @@ def _by_input_types(node: Node, start: Callable[["onnx.ModelProto"], Any]) -> Fu
         outputs = runner(tuple((name, array.dtype) for name, array in feeds.items())).run(None, feeds)
         return tuple(np.asarray(output) for output in outputs)
 
-    return run
+    return Operator(run, pure=True)
 
 
-def _on_reference(node: Node) -> Function | None:
+def _on_reference(node: Node) -> Operator | None:
     from onnx.reference import ReferenceEvaluator
 
     proto = _standalone(node)
@@ -93,7 +92,7 @@ def _on_reference(node: Node) -> Function | None:
     return _by_input_types(node, ReferenceEvaluator)
 
 
-def _on_onnxruntime(node: Node) -> Function | None:
+def _on_onnxruntime(node: Node) -> Operator | None:
     import onnx
     import onnxruntime
     from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def

@@ -11,7 +11,7 @@ from supple._core import InputError, Model, UnsupportedError
 
 def as_dict(values: object) -> dict[str, Any]:
     if not isinstance(values, Mapping):
-        raise InputError(f"a dict from names to arrays is needed, not {type(values).__name__}")
+        raise InputError(f"a dict with names as its keys is needed, not {type(values).__name__}")
     return dict(values)
 
 

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,11 +32,17 @@ class Operator:
 
 
 def declare(given: object) -> Operator:
-    if isinstance(given, Operator) and callable(given.function):
-        return given
-    if not callable(given):
-        raise InputError(f"an operator must be a function or a supple.Operator, not {type(given).__name__}")
-    return Operator(given)
+    """Checks an operator, and gives each field its exact type."""
+    op = given if isinstance(given, Operator) else Operator(cast(Any, given))
+    if not callable(op.function):
+        raise InputError(
+            f"an operator must be a function or a supple.Operator, not {type(op.function).__name__}"
+        )
+    if not isinstance(op.timeout, int | float | None):
+        raise InputError(f"an operator's timeout must be a number of seconds, not {op.timeout!r}")
+    devices = [op.devices] if isinstance(op.devices, str) else [str(device) for device in op.devices]
+    timeout = None if op.timeout is None else float(op.timeout)
+    return Operator(op.function, op.shapes, bool(op.pure), devices, timeout, bool(op.wants_call))
 
 
 def as_output(value: Any) -> NDArray[Any]:

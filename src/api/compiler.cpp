@@ -105,7 +105,7 @@ void Compiler::simplify(ir::Module& module) {
   if (is_reduced(options_.precision)) {
     const std::set<math::Origin> overflowed = repairs_.overflowed();
     repairs_.add_widened(passes::store_narrow(module, *options_.precision, [&](std::string_view label) {
-      return overflowed.contains(label.data());
+      return overflowed.contains(ir::token_of(label));
     }));
   }
   if (checks_floats_) passes::watch_floats(module, exemptions);

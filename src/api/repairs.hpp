@@ -9,22 +9,19 @@
 
 #include <supple/data_type.hpp>
 
-#include "math/float_status.hpp"
+#include "onnx/source.hpp"
 
 namespace supple::api {
 
-/// The nodes that have overflowed at a reduced precision, and those that are float32 because of it.
+/// The nodes that have left the range of a reduced precision, and those that are float32 because of it.
 /// Thread-safe.
 class Repairs {
  public:
   /// Grows with each new overflow. A program from an earlier generation is out of date.
   int generation() const { return generation_.load(std::memory_order_acquire); }
 
-  void add_overflows(std::span<const math::Origin> origins) {
-    const std::lock_guard lock(mutex_);
-    overflowed_.insert(origins.begin(), origins.end());
-    generation_.store(static_cast<int>(overflowed_.size()), std::memory_order_release);
-  }
+  /// Takes up the faults of a run of `generation`. Returns whether that run should be repeated.
+  bool add(std::span<const math::FloatStatus::Fault> faults, int generation, const onnx::SourceModel& source);
 
   std::set<math::Origin> overflowed() const {
     const std::lock_guard lock(mutex_);
@@ -33,7 +30,7 @@ class Repairs {
 
   void add_widened(std::span<const std::string_view> labels) {
     const std::lock_guard lock(mutex_);
-    for (const std::string_view label : labels) widened_.insert(label.data());
+    for (const std::string_view label : labels) widened_.insert(ir::token_of(label));
   }
 
   std::set<math::Origin> widened() const {

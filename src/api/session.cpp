@@ -42,7 +42,7 @@ NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options,
   require<InputError>(options.timeout.value_or(0) >= 0, "the timeout must not be negative");
   gather_inputs(inputs);
   gather_outputs(inputs, options);
-  executor_.seed_draws(engine_->seed(), runs_);
+  executor_.start_step(engine_->seed(), runs_);
   const std::shared_ptr<const Subscribers> subscribers = engine_->subscribers()->current();
   runtime::Supervision supervision{
       options.timeout, cancelled, options.poll ? &options.poll : nullptr, {}, engine_->failure_dump()};
@@ -62,7 +62,13 @@ const runtime::Program& Session::execute(const runtime::Supervision& supervision
 }
 
 /// Nothing is committed before a run ends, so one that needs a repair can simply start again.
-const runtime::Program& Session::execute_checked(const runtime::Supervision& supervision) {
+const runtime::Program& Session::execute_checked(runtime::Supervision supervision) {
+  const std::function<void()> stop_for_repair = [this] {
+    math::FloatStatus found;
+    executor_.read_status(found);
+    require<RunError>(!needs_repair(found), "the run needs a repair");
+  };
+  if (engine_->repairs_overflows()) supervision.before_effects = &stop_for_repair;
   for (request_.generation = engine_->compiler().repairs().generation();;) {
     executor_.write_status(status.device);
     try {
@@ -79,17 +85,19 @@ const runtime::Program& Session::execute_checked(const runtime::Supervision& sup
   }
 }
 
+bool Session::needs_repair(const math::FloatStatus& found) {
+  return engine_->repairs_overflows() &&
+         engine_->compiler().repairs().add(std::span(found.faults, found.fault_count), request_.generation,
+                                           engine_->source());
+}
+
 /// Returns false, and leaves the status as it was, if the run has overflowed in a way that can be repaired.
 bool Session::take_status() {
   math::FloatStatus found;
   executor_.read_status(found);
-  if (found.overflow_count > 0 && engine_->repairs_overflows()) {
-    Repairs& repairs = engine_->compiler().repairs();
-    repairs.add_overflows(std::span(found.overflows, found.overflow_count));
-    if (repairs.generation() != request_.generation) return false;
-  }
+  if (needs_repair(found)) return false;
   const bool is_new_nan = found.nan_came_first && !status.device.nan_came_first;
-  found.overflow_count = 0;
+  found.fault_count = 0;
   found.findings = {};
   status.device = found;
   if (is_new_nan) status.find_holder(*engine_, request_, input_slots_, executor_.stream());
@@ -198,6 +206,13 @@ NamedTensors Session::collect(const runtime::Program& program) {
   for (const auto& [output, into] : results_) {
     const std::string& name = engine_->source().outputs[output].name;
     Slot& slot = value_of(output, program);
+    if (const auto declared = engine_->source().outputs[output].dtype;
+        slot.type != declared.value_or(slot.type) &&
+        program.outputs[position(request_.outputs, output)].opaque) {
+      fail<RunError>(
+          "output {} is {}, but the model declares {}: an operator may have returned the wrong type",
+          quote(name), slot.type, *declared);
+    }
     if (into != nullptr && (slot.type != into->type() || slot.shape != into->shape())) {
       fail<InputError>("into: output {} is {} {}, but its buffer is {} {}", quote(name), slot.type,
                        to_string(slot.shape), into->type(), to_string(into->shape()));

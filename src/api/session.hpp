@@ -45,7 +45,8 @@ class Session {
   void gather_outputs(const NamedTensors& inputs, const RunOptions& options);
   Entry& entry();
   const runtime::Program& execute(const runtime::Supervision& supervision);
-  const runtime::Program& execute_checked(const runtime::Supervision& supervision);
+  const runtime::Program& execute_checked(runtime::Supervision supervision);
+  bool needs_repair(const math::FloatStatus& found);
   bool take_status();
   NamedTensors collect(const runtime::Program& program);
   runtime::Slot& value_of(int output, const runtime::Program& program);

@@ -82,7 +82,8 @@ class HostResource final : public std::pmr::memory_resource {
     // The newest goes first, and the oldest make room.
     std::size_t total = 0;
     for (Block& spare : spares_) {
-      if ((total += block.bytes) > max_spare_bytes) free(std::exchange(block, {}));
+      total += block.bytes;
+      if (total > max_spare_bytes) free(std::exchange(block, {}));
       std::swap(spare, block);
     }
     free(block);

@@ -11,6 +11,7 @@
 #include <fstream>
 #include <system_error>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -203,7 +204,7 @@ struct ThreadPool::State {
 
   /// A fork copies no threads, so a parent's crew can be neither used nor joined.
   void abandon_inherited_crew() {
-    if (crew && !crew->is_from_this_process()) static_cast<void>(crew.release());
+    if (crew && !crew->is_from_this_process()) std::ignore = crew.release();
   }
 };
 

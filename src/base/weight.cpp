@@ -87,6 +87,11 @@ std::shared_ptr<Weight> Weight::widened(DataType type) {
   return wide;
 }
 
+ConstMemory Weight::working_form() {
+  const std::lock_guard lock(mutex_);
+  return complete_form_ != nullptr ? complete_form_->memory : own_bytes();
+}
+
 void Weight::detach() {
   const std::lock_guard lock(mutex_);
   if (file_) own_bytes();

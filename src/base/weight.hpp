@@ -47,6 +47,9 @@ class Weight : public std::enable_shared_from_this<Weight> {
   /// For elements of a 16-bit float `type`: the same as float32, which take memory only while they are read.
   std::shared_ptr<Weight> widened(DataType type);
 
+  /// What kernels read: the packed form if one has replaced the bytes, or else those.
+  ConstMemory working_form();
+
   /// Stops depending on the model's file.
   void detach();
 

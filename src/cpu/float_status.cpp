@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <span>
 #include <thread>
 
 #include "base/elements.hpp"
@@ -74,11 +75,14 @@ std::pair<std::uint32_t, bool> classify(const std::byte* element, DataType type)
   return {std::isnan(value) ? math::nan : value > 0 ? math::plus_infinity : math::minus_infinity, false};
 }
 
-void note_overflow(math::FloatStatus& status, math::Origin origin) {
-  const math::Origin* end = status.overflows + status.overflow_count;
-  if (status.overflow_count < math::FloatStatus::max_overflows &&
-      std::find(std::cbegin(status.overflows), end, origin) == end) {
-    status.overflows[status.overflow_count++] = origin;
+void note_fault(math::FloatStatus& status, math::Origin origin, std::uint32_t bits) {
+  if (bits == 0) return;
+  const std::span noted(status.faults, status.fault_count);
+  if (const auto known = std::ranges::find(noted, origin, &math::FloatStatus::Fault::origin);
+      known != noted.end()) {
+    known->bits |= bits;
+  } else if (status.fault_count < math::FloatStatus::max_faults) {
+    status.faults[status.fault_count++] = {origin, bits};
   }
 }
 
@@ -118,7 +122,7 @@ void examine(const Suspect& suspect, int64_t rows, int64_t columns, math::FloatS
       findings.first_step = suspect.step;
       findings.first = instruction.origin;
     }
-    if ((bits & math::overflow) != 0) note_overflow(status, instruction.origin);
+    note_fault(status, instruction.origin, bits);
     findings.bits |= bits;
     findings.met_nan = findings.met_nan || met_nan;
   }

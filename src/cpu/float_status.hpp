@@ -27,6 +27,6 @@ void examine(const Suspect& suspect, int64_t rows, int64_t columns, math::FloatS
 std::pair<std::uint32_t, bool> classify(const std::byte* element, DataType type);
 
 /// Adds a node to those that a repair should look at.
-void note_overflow(math::FloatStatus& status, math::Origin origin);
+void note_fault(math::FloatStatus& status, math::Origin origin, std::uint32_t bits);
 
 }  // namespace supple::cpu

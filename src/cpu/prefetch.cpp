@@ -23,8 +23,13 @@ struct Prefetch {
     int64_t issued;
   };
 
-  static Args bind(const Parameters& request, runtime::Binder& /*binder*/) {
-    return {request, std::min(request.bytes, cache_bytes())};
+  static Args bind(Parameters request, runtime::Binder& /*binder*/) {
+    if (request.weight != nullptr) {
+      request.source = {
+          reinterpret_cast<std::intptr_t>(request.weight->working_form().get()) + request.weight_offset,
+          runtime::weights_base};
+    }
+    return {request, std::min({request.bytes, request.available, cache_bytes()})};
   }
 
   static void launch(const Args& args, Stream& stream) {

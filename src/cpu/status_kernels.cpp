@@ -7,6 +7,7 @@
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "math/kernels.hpp"
+#include "runtime/executor.hpp"
 
 namespace supple::cpu {
 namespace {
@@ -26,6 +27,19 @@ std::uint32_t kinds_in(const std::byte* data, const math::Settle::View& view, in
     kinds |= is_last ? classify(part, view.type).first : kinds_in(part, view, axis + 1);
   }
   return kinds;
+}
+
+std::uint32_t kinds_in(const std::byte* data, DataType type, int64_t bytes) {
+  const int64_t stride = 1;
+  const int64_t count = bytes / size_of(type);
+  return is_float(type) ? kinds_in(data, {{{}, {&stride, 1}}, type, {&count, 1}}) : 0;
+}
+
+std::uint32_t kinds_in(const math::Settle::View& view, Stream& stream) {
+  const auto* data = stream.resolve<const std::byte>(view.elements.address);
+  if (!view.sizes.empty()) return kinds_in(data, view);
+  const runtime::Slot& slot = stream.executor().frame().slots[view.elements.address.base];
+  return kinds_in(data, slot.type, slot.size_in_bytes());
 }
 
 class Settle {
@@ -79,7 +93,7 @@ class Settle {
         if (kinds == 0) continue;
         const std::uint32_t operands = operand_kinds(settle, stream);
         const std::uint32_t bits = math::judge(kinds, operands, false);
-        if ((bits & math::overflow) != 0) note_overflow(status, origin);
+        note_fault(status, origin, bits);
         record(status, bits, origin, (kinds & operands & math::nan) != 0);
       }
     };
@@ -105,20 +119,18 @@ class Settle {
                    });
       if ((found & watch) == 0) return 0;
     }
-    return kinds_in(data, view);
+    return kinds_in(view, stream);
   }
 
   std::uint32_t operand_kinds(const Parameters& settle, Stream& stream) const {
     std::call_once(constants_seen_, [&] {
-      const int64_t stride = 1;
       for (const auto& [weight, type] : constants_) {
-        const int64_t count = weight->size_in_bytes() / size_of(type);
-        constant_kinds_ |= kinds_in(weight->bytes().get(), {{{}, {&stride, 1}}, type, {&count, 1}});
+        constant_kinds_ |= kinds_in(weight->bytes().get(), type, weight->size_in_bytes());
       }
     });
     std::uint32_t kinds = constant_kinds_;
     for (const Parameters::View& operand : settle.operands) {
-      kinds |= kinds_in(stream.resolve<const std::byte>(operand.elements.address), operand);
+      kinds |= kinds_in(operand, stream);
     }
     return kinds;
   }

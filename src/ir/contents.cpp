@@ -59,8 +59,10 @@ class Evaluator {
     for (index_ = 0; index_ < count; ++index_) {
       result.push_back(
           std::visit([&](const auto& op) { return element(op, position); }, value_.producer()->operation));
-      for (std::size_t axis = shape.size(); axis-- > 0 && ++position[axis] == shape[axis];)
-        position[axis] = 0;
+      for (std::size_t axis = shape.size(); axis-- > 0;) {
+        position[axis] = (position[axis] + 1) % shape[axis];
+        if (position[axis] != 0) break;
+      }
     }
     return result;
   }
@@ -187,6 +189,16 @@ class Evaluator {
   int64_t index_ = 0;
 };
 
+std::optional<Elements> try_to_evaluate(Value value, const Position& shape) try {
+  return Evaluator(value).run(shape, *value.count().constant());
+} catch (const Unknown&) {
+  return std::nullopt;
+} catch (const Undecided&) {
+  return std::nullopt;
+} catch (const ModelError&) {  // The arithmetic overflows, which a kernel's may.
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<std::vector<Dim>> Module::contents(Value value) {
@@ -196,14 +208,8 @@ std::optional<std::vector<Dim>> Module::contents(Value value) {
   if (value.producer() == nullptr) return parameter_contents(value);
   const auto shape = constants(value.shape());
   if (!shape || value.producer()->has_effects() || contents_depth_ > max_depth) return std::nullopt;
-  std::optional<Elements> result;
   ++contents_depth_;
-  try {
-    result = Evaluator(value).run(*shape, *value.count().constant());
-  } catch (const Unknown&) {
-  } catch (const Undecided&) {
-  } catch (const ModelError&) {  // The arithmetic overflows, which a kernel's may.
-  }
+  const std::optional<Elements> result = try_to_evaluate(value, *shape);
   --contents_depth_;
   return contents_[value.id()] = result;
 }

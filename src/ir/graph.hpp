@@ -73,6 +73,11 @@ struct Graph {
 /// The labels of the model's own nodes that something was made from.
 using Origins = std::vector<std::string_view>;
 
+/// Each label is a whole string that lives as long as the model, so its address can stand for its node.
+inline math::Origin token_of(std::string_view label) {
+  return label.data();  // NOLINT(bugprone-suspicious-stringview-data-usage)
+}
+
 struct Node {
   Operation operation;
   Values inputs;

@@ -77,7 +77,7 @@ Value Module::emit(Operation operation, Values inputs, DataType type, Shape shap
 }
 
 Node& Module::emit(Operation operation, Values inputs) {
-  if (!origins.empty()) std::visit([&](auto& op) { assign_blame(op, origins.back().data()); }, operation);
+  if (!origins.empty()) std::visit([&](auto& op) { assign_blame(op, token_of(origins.back())); }, operation);
   Node& node = nodes_.emplace_back(Node{std::move(operation), std::move(inputs), {}, {}, origins});
   levels_.back().graph->nodes.push_back(&node);
   return node;

@@ -49,7 +49,7 @@ class DraftLaunch {
   template <class T>
   std::span<T> resize(math::Array<T>& field, std::size_t size) {
     field.size = static_cast<int64_t>(size);
-    return {size == 0 ? nullptr : add_piece<T>(size, &field.data), size};
+    return {size == 0 ? nullptr : add_piece<T>(size, static_cast<const void*>(&field.data)), size};
   }
 
   void set(int64_t& field, Dim value) {

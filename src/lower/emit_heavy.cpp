@@ -111,8 +111,10 @@ Layout Emitter::lower(const ir::MatMul& op, Value result) {
     walk.sizes.emplace_back(1);
     for (Shape& strides : walk.strides) strides.emplace_back(0);
   }
-  for (std::size_t i = 0; i < extras.size(); ++i)
+  for (std::size_t i = 0; i < extras.size(); ++i) {
+    extras[i].sizes = with(walk.sizes, {columns});
     extras[i].strides = with(walk.strides[i + 2], {extras[i].strides.back()});
+  }
 
   Layout output = allocate(result.type(), result.shape(), row_major(result.rank()));
   auto [launch, kernel] = start<math::MatMul>(output, 2 * depth);

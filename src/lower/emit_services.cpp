@@ -7,14 +7,19 @@ namespace supple::lower {
 using ir::Value;
 
 void Emitter::prefetch(const ir::Prefetch& op, Value x) {
-  const Layout whole = layout(x);
-  // A tensor that is only transposed has the same bytes.
-  const Layout source = is_dense(whole, memory_order(whole)) ? whole : clone(whole, row_major(whole.rank()));
+  const Layout view = layout(x);
+  const Buffer& buffer = draft_.buffers[view.buffer];
+  const Dim first = view.offset * size_of(x.type()) + op.offset;
+  const Dim available = max(buffer.bytes - first, 0);
   auto [launch, kernel] = start<math::Prefetch>(op.bytes);
-  launch.read(
-      kernel.source,
-      {source.buffer, DataType::uint8, {op.bytes}, {1}, source.offset * size_of(x.type()) + op.offset});
+  if (buffer.weight) {
+    kernel.weight = draft_.program.weights.emplace_back(buffer.weight).get();
+    launch.set(kernel.weight_offset, first);
+  } else {
+    launch.read(kernel.source, {view.buffer, DataType::uint8, {min(op.bytes, available)}, {1}, first});
+  }
   launch.set(kernel.bytes, op.bytes);
+  launch.set(kernel.available, available);
 }
 
 std::vector<Emitter::DraftPort> Emitter::input_ports(const ir::Node& node, const SlotOf& slot_of) {

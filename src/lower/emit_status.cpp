@@ -17,11 +17,16 @@ void set_view(DraftLaunch& launch, math::Settle::View& field, const Layout& layo
 
 }  // namespace
 
-void Emitter::settle(const ir::Settle& op, const ir::Values& inputs) {
+void Emitter::settle(const ir::Settle& op, const ir::Values& inputs, const SlotOf& slot_of) {
   // A constant may be held only in a packed form, so the kernel asks for its bytes if it ever needs them.
   std::vector<Layout> operands;
   std::vector<Layout> constants;
+  std::vector<runtime::SlotId> slots;
   for (const ir::Value input : std::span(inputs).subspan(op.results.size())) {
+    if (input.opaque()) {
+      slots.push_back(slot_of(input));
+      continue;
+    }
     for (const ir::Value part : layouts_[input.id()] ? ir::Values{input} : input.producer()->inputs) {
       const Layout place = layout(part);
       (draft_.buffers[place.buffer].weight ? constants : operands).push_back(place);
@@ -32,11 +37,13 @@ void Emitter::settle(const ir::Settle& op, const ir::Values& inputs) {
   kernel.status = status_address;
   for (std::size_t i = 0; math::Settle::Result & result : launch.resize(kernel.results, op.results.size())) {
     result = {op.results[i].source, op.results[i].watch, op.results[i].origin};
-    if (const ir::Value value = inputs[i++]) set_view(launch, result.view, layout(value));
+    const ir::Value value = inputs[i++];
+    if (value && value.opaque()) result.view.elements.address.base = slot_of(value);
+    if (value && !value.opaque()) set_view(launch, result.view, layout(value));
   }
-  for (std::size_t i = 0; math::Settle::View & view : launch.resize(kernel.operands, operands.size())) {
-    set_view(launch, view, operands[i++]);
-  }
+  const std::span views = launch.resize(kernel.operands, operands.size() + slots.size());
+  for (std::size_t i = 0; i < operands.size(); ++i) set_view(launch, views[i], operands[i]);
+  for (std::size_t i = 0; i < slots.size(); ++i) views[operands.size() + i].elements.address.base = slots[i];
   for (std::size_t i = 0;
        math::Settle::Constant & constant : launch.resize(kernel.constants, constants.size())) {
     constant = {draft_.program.weights.emplace_back(draft_.buffers[constants[i].buffer].weight).get(),

@@ -30,7 +30,7 @@ class Emitter {
   void ask(const ir::Node& node);
   void prefetch(const ir::Prefetch& op, ir::Value x);
 
-  void settle(const ir::Settle& op, const ir::Values& inputs);
+  void settle(const ir::Settle& op, const ir::Values& inputs, const SlotOf& slot_of);
   void get_status(const ir::GetStatus& op, ir::Value result);
   void clear_status(const ir::ClearStatus& op);
 

@@ -48,7 +48,8 @@ class Lowering {
     std::vector<Target> targets;
     for (int i = 0; i < std::ssize(graph.outputs); ++i) {
       targets.push_back({draft_.add_slot(BaseKind::output)});
-      program_->outputs.push_back({targets.back().slot, appended_outputs_.contains(i)});
+      program_->outputs.push_back(
+          {targets.back().slot, appended_outputs_.contains(i), graph.outputs[i].opaque()});
     }
     lower_graph(graph, program_->main, targets);
     assemble(draft_, device);
@@ -128,7 +129,9 @@ class Lowering {
     if (const auto* op = node.as<ir::Read>()) return lower_read(node, *op);
     if (const auto* op = node.as<ir::Loop>()) return lower_loop(node, *op);
     if (const auto* op = node.as<ir::Prefetch>()) return emitter_.prefetch(*op, node.inputs[0]);
-    if (const auto* op = node.as<ir::Settle>()) return emitter_.settle(*op, node.inputs);
+    if (const auto* op = node.as<ir::Settle>()) {
+      return emitter_.settle(*op, node.inputs, [&](Value value) { return slots_.at(value.id()); });
+    }
     if (const auto* op = node.as<ir::GetStatus>()) return emitter_.get_status(*op, node.outputs[0]);
     if (const auto* op = node.as<ir::ClearStatus>()) return emitter_.clear_status(*op);
     if (node.as<ir::StatusArea>() != nullptr)

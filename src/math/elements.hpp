@@ -46,7 +46,8 @@ constexpr To convert(From x) {
   } else if constexpr (Integer<To> && (is_same<From, float> || is_same<From, double>)) {
     const bool above = x >= static_cast<From>(highest<To>);
     const bool below = x <= static_cast<From>(lowest<To>);
-    const auto inside = static_cast<To>(above || below || x != x ? 0 : x);
+    const auto inside =
+        static_cast<To>(above || below || x != x ? 0 : x);  // NOLINT(misc-redundant-expression): NaN
     return above ? highest<To> : below ? lowest<To> : inside;
   } else {
     return static_cast<To>(x);

@@ -28,15 +28,19 @@ constexpr std::uint32_t judge(std::uint32_t result, std::uint32_t operands, bool
 
 /// A context's float status, in device memory. All zeros is a clear one.
 struct FloatStatus {
-  static constexpr int max_overflows = 16;
+  static constexpr int max_faults = 16;
 
   std::uint32_t bits[2];  ///< Normal, and debug.
   Origin first;           ///< The first node at fault since the debug status was cleared.
   bool nan_came_first;    ///< Whether before that, a kernel met a NaN that it had not made.
 
-  /// Some of the nodes that have overflowed, for a repair.
-  int overflow_count;
-  Origin overflows[max_overflows];
+  /// Some of the nodes at fault in this run, for a repair.
+  struct Fault {
+    Origin origin;
+    std::uint32_t bits;
+  };
+  int fault_count;
+  Fault faults[max_faults];
 
   /// What the running kernel has found, which the `Settle` after it takes over.
   struct Findings {

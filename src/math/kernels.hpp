@@ -53,7 +53,10 @@ struct Iota {
 struct Prefetch {
   static constexpr const char* name = "prefetch";
   Address source;
+  Weight* weight = nullptr;  ///< In place of `source`, for a constant: its kernels may read a packed form.
+  int64_t weight_offset = 0;
   int64_t bytes = 0;
+  int64_t available = 0;  ///< The bytes from there to the end of the buffer, which are fewer for a broadcast.
 };
 
 /// At each position of `sizes` (at least one axis), takes the element of `data` that lies there, moved along
@@ -235,7 +238,7 @@ struct Settle {
   struct View {
     Operand elements;
     DataType type = DataType::float32;
-    Array<int64_t> sizes;  ///< At least one.
+    Array<int64_t> sizes;  ///< None if the value fills a slot, and only that knows its type and shape.
   };
   struct Result {
     Evidence source{};

@@ -228,6 +228,8 @@ class Importer {
               (opset->second < ops::oldest_opset || opset->second > ops::newest_opset)) {
             gaps_.insert(fmt::format("opset {}: only {} to {} load", opset->second, ops::oldest_opset,
                                      ops::newest_opset));
+          } else if (proto.domain == "ai.supple" && opset->second != 1) {
+            fail<UnsupportedError>("its domain has only version 1");
           } else if (proto.domain.empty() && proto.op_type == "Constant") {
             constant = read_constant(proto, scope);
           } else {

@@ -30,7 +30,7 @@ class Finder {
       }
       if (node->has_effects() || node->origins.empty() || !is_float(node->outputs[0].type())) continue;
       if (const std::uint8_t kinds = harmless_[node->outputs[0].id()])
-        exemptions[node->origins[0].data()] |= kinds;
+        exemptions[token_of(node->origins[0])] |= kinds;
     }
   }
 
@@ -50,7 +50,11 @@ class Finder {
     if (node.as<Reduce>() != nullptr) return is_peak_[result.id()] ? math::minus_infinity : 0;
     switch (formula_of(result).value_or(Formula::Constant)) {
       case Formula::Exp: return is_shifted(node.inputs[0]) ? math::minus_infinity : 0;
-      case Formula::Cast: return onward;
+      case Formula::Cast:
+        // T5 sorts distances into buckets by their logarithms, and has another bucket for a distance of 0.
+        return is_integer(result.type()) && result.depends() != Depends::data
+                   ? std::uint8_t{math::minus_infinity}
+                   : onward;
       case Formula::IsNaN: return math::nan;
       case Formula::Where: return onward | (input == 2 && removes_nan(node) ? math::nan : 0);
       case Formula::Add:

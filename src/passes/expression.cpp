@@ -77,7 +77,7 @@ std::optional<Instruction> as_instruction(Value value) {
 
 /// A Map's own work, with its scalar constants inlined.
 Expression expression_of(Value map) {
-  const Expression plain{map.as<Map>()->tape, map.producer()->inputs};
+  Expression plain{map.as<Map>()->tape, map.producer()->inputs};
   if (map.depends() == Depends::nothing) return plain;  // It may be left with no input to loop over.
   Builder builder;
   builder.append(plain, [&](Value input) {

@@ -19,6 +19,8 @@ bool can_fault(Formula formula, DataType from, DataType to) {
   return math::faults_of(formula) != math::Faults::never;
 }
 
+bool may_be_float(Value x) { return x && (x.opaque() || is_float(x.type())); }
+
 class Watcher {
  public:
   Watcher(Module& module, const Exemptions& exemptions) : module_(module), exemptions_(exemptions) {}
@@ -106,16 +108,15 @@ class Watcher {
     Settle settle;
     Values results;
     for (const Value output : node.outputs) {
-      if (output.opaque() || !is_float(output.type())) continue;
-      settle.results.push_back(result(Evidence::scan, node.origins.at(0).data()));
+      if (!may_be_float(output)) continue;
+      settle.results.push_back(result(Evidence::scan, token_of(node.origins.at(0))));
       results.push_back(output);
     }
     if (!results.empty()) emit_settle(std::move(settle), std::move(results), operands);
   }
 
   void emit_settle(Settle settle, Values inputs, std::span<const Value> operands) {
-    std::ranges::copy_if(operands, std::back_inserter(inputs),
-                         [](Value x) { return x && !x.opaque() && is_float(x.type()); });
+    std::ranges::copy_if(operands, std::back_inserter(inputs), may_be_float);
     module_.emit(std::move(settle), std::move(inputs));
   }
 

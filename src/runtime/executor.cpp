@@ -20,7 +20,6 @@ Executor::Executor(Device& device, PlanningTotals& totals, int stream_id)
 
 const Program& Executor::run(Function& function, CallSite& site, std::span<Slot* const> inputs,
                              std::span<Slot* const> outputs, const Supervision& supervision) {
-  ++runs_;
   supervision_ = &supervision;
   budget_ = work_between_polls;
   last_poll_.reset();
@@ -51,7 +50,7 @@ void Executor::read_status(math::FloatStatus& status) {
 
 void Executor::poll() {
   budget_ = work_between_polls;
-  const auto& [timeout, cancelled, callback, observers, on_failure] = *supervision_;
+  const auto& [timeout, cancelled, callback, observers, on_failure, before_effects] = *supervision_;
   require<RunError>(cancelled == nullptr || !cancelled->load(std::memory_order_relaxed),
                     "the run was cancelled");
   const Clock::time_point now = Clock::now();

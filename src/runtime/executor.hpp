@@ -21,6 +21,8 @@ struct Supervision {
   const std::function<void()>* poll = nullptr;  ///< Called every few milliseconds; may throw.
   std::span<const std::shared_ptr<Observer>> observers;
   Observer* on_failure = nullptr;  ///< Told only of a kernel that fails, so it does not slow a run.
+  const std::function<void()>* before_effects =
+      nullptr;  ///< The last chance to stop a run that can be repeated.
 };
 
 /// Counts planning over all the executors of a model.
@@ -46,21 +48,26 @@ class Executor {
   /// Whether the latest run called an operator that is not pure.
   bool has_had_effects() const { return has_had_effects_; }
 
-  /// Runs from now on all make the same random draws, which differ for each seed, number and executor.
-  void seed_draws(std::uint64_t seed, int64_t number) {
+  /// Runs from now on are tries at this step, and all make the same random draws. Those differ for each seed,
+  /// step and executor.
+  void start_step(std::uint64_t seed, int64_t number) {
+    step_ = number;
     draw_ = {seed, static_cast<std::uint64_t>(stream_id_), static_cast<std::uint64_t>(number)};
   }
 
   // For kernels, while they run.
 
-  void note_effect() { has_had_effects_ = true; }
   const math::Draw& next_draw() {
     ++draw_.launch;
     return draw_;
   }
+  /// Comes before an operator that is not pure.
+  void note_effect() {
+    if (!has_had_effects_ && supervision_->before_effects != nullptr) (*supervision_->before_effects)();
+    has_had_effects_ = true;
+  }
   Frame& frame() const { return *frame_; }
-  /// How many runs started before this one.
-  int64_t step() const { return runs_ - 1; }
+  int64_t step() const { return step_; }
   /// Throws if the run should stop.
   void poll();
 
@@ -98,7 +105,8 @@ class Executor {
 
   /// Looks for a reason to stop, once enough work has been done since the last look.
   void spend(int64_t work) {
-    if ((budget_ -= work) < 0) poll();
+    budget_ -= work;
+    if (budget_ < 0) poll();
   }
 
   Device& device_;
@@ -111,7 +119,7 @@ class Executor {
   math::Draw draw_;
   std::vector<int64_t> registers_;
   std::vector<int64_t> host_words_;
-  int64_t runs_ = 0;
+  int64_t step_ = 0;
 
   const Supervision* supervision_ = nullptr;
   Frame* frame_ = nullptr;

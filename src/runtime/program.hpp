@@ -169,6 +169,7 @@ struct Program {
   struct Output {
     SlotId slot = 0;
     bool appended = false;  ///< Then its slot gets only a shape: the elements are in the input's.
+    bool opaque = false;    ///< Its type is whatever the run makes it.
   };
 
   std::vector<Input> inputs;

@@ -57,7 +57,7 @@ def test_takes_an_input_in_any_form(form):
         ({"x": np.array([["a", "b", "c"]])}, "has type <U1"),
         ({"x": None}, "has type object"),
         ({0: X}, "must be a str"),
-        ([X], "a dict from names to arrays"),
+        ([X], "a dict with names"),
     ],
 )
 def test_explains_a_bad_input_and_stays_usable(feeds, message):

@@ -145,12 +145,10 @@ def test_kernels_along_lines_are_watched(node, x, expected):
 def test_names_a_weight_that_held_a_nan_and_a_custom_operator_that_made_one():
     text = "g (float[1,2] x) => (float[1,1] y) <float[2,1] w = {1, nan}> { y = MatMul(x, w) }"
     assert checked(text, {"x": [[1, 1]]}) == (0, "w")
-    op = supple.Operator(lambda x: x * np.float32(NAN), shapes=lambda x: x)
-    assert checked(
-        "g (float[1] x) => (float[1] y) { v = local.Op(x)  y = Neg(v) }",
-        {"x": [1]},
-        operators={"local::Op": op},
-    ) == (INVALID, "v")
+    text = "g (float[1] x) => (float[1] y) { v = local.Op(x)  y = Neg(v) }"
+    for shapes in [None, lambda x: x]:
+        op = supple.Operator(lambda x: x * np.float32(NAN), shapes=shapes)
+        assert checked(text, {"x": [1]}, operators={"local::Op": op}) == (INVALID, "v")
 
 
 ATTENTION = """g (float[1,1,2,1] q, float[1,1,1,2] k, float[1,1,2,1] v, float[2,2] a, float[2,2] b) => (float[1,1,2,1] y) <float zero = {0}> {
@@ -259,3 +257,12 @@ def test_the_command_prints_the_node_with_the_range_of_its_inputs(tmp_path):
     assert 'first NaN in input "x"' in command(f"run {tmp_path}/m.onnx x=nan --check-floats")
     status = json.loads(command(f"run {tmp_path}/m.onnx x=1 --check-floats --json"))["float_status"]
     assert (status["overflow"], status["node"]) == (False, None)
+
+
+@both_ways
+def test_a_logarithm_that_only_sorts_positions_into_buckets_raises_no_alarm(optimize):
+    text = """g (float[n] x) => (int64[n] y) <int64 zero = {0}, int64 one = {1}> {
+        n = Size(x)  places = Range(zero, n, one)  real = Cast<to=1>(places)  scale = Log(SOURCE)
+        bucket = Cast<to=7>(scale)  y = Max(bucket, zero) }"""
+    assert checked(text.replace("SOURCE", "real"), {"x": [0, 1]}, optimize=optimize) == (0, None)
+    assert checked(text.replace("SOURCE", "x"), {"x": [0, 1]}, optimize=optimize) == (BY_ZERO, "scale")

@@ -67,3 +67,29 @@ def test_an_offset_outside_the_tensor_fails_the_run(declared, offset):
 
 def test_an_empty_tensor_is_left_alone():
     assert requests(prefetching(offset=5), np.zeros(0, np.uint8)) == []
+
+
+def traced_with_prefetch(text, feeds, carry=None):
+    model = parse(text)
+    model.graph.node[0].ClearField("output")
+    model = supple.load(model.SerializeToString())
+    with model.trace() as trace:
+        model.context(carry).run(feeds)
+    return trace.lines
+
+
+def test_copies_neither_a_packed_weight_nor_a_growing_cache():
+    text = "g (float[n,2] x) => (float[n,2] y) <float[2,2] w = {1,2,3,4}> { q = ai.supple.Prefetch(w)  y = MatMul(x, w) }"
+    lines = traced_with_prefetch(text, {"x": [[1, 2]]})
+    assert lines[0].endswith("weight_size=16") and lines[-2].startswith("prefetch length=16")
+
+    text = "g (float[2,n] s, float[2,1] x) => (float[2,m] t) { q = ai.supple.Prefetch(s)  t = Concat<axis=1>(s, x) }"
+    lines = traced_with_prefetch(text, {"s": np.ones((2, 50), np.float32), "x": [[1], [1]]}, {"t": "s"})
+    assert [line.split()[0] for line in lines[-2:]] == ["prefetch", "copy"] and "launches=2" in lines[0]
+
+
+def test_a_later_version_of_the_domain_is_refused():
+    model = parse("g (float[1] x) => (int32[8] s) { s = ai.supple.GetFloatStatus() }")
+    model.opset_import[2].version = 2
+    with pytest.raises(supple.UnsupportedError, match="only version 1"):
+        supple.load(model.SerializeToString())

@@ -203,8 +203,25 @@ def test_a_fallback_runs_what_supple_lacks(fallback):
 
 
 @pytest.mark.parametrize(
-    "options", [{"fallback": "torch"}, {"operators": {"local::Op": 3}}, {"conditions": {"c": 3}}]
+    "options",
+    [
+        {"fallback": "torch"},
+        {"operators": {"local::Op": 3}},
+        {"conditions": {"c": 3}},
+        {"operators": {"local::Op": supple.Operator(len, timeout="1")}},
+    ],
 )
 def test_refuses_an_option_that_is_no_operator(options):
     with pytest.raises(supple.InputError):
         load(LAST, **options)
+
+
+def test_an_exception_is_the_cause_of_the_run_error():
+    with pytest.raises(supple.RunError) as error:
+        with_op(raises).run({"x": [1]})
+    assert isinstance(error.value.__cause__, ValueError) and "\n" not in str(error.value)
+
+
+def test_a_wrong_type_is_found_where_it_reaches_an_output():
+    with pytest.raises(supple.RunError, match='output "y" is float64, but the model declares float32'):
+        with_op(lambda x: x.astype(np.float64)).run({"x": [1]})

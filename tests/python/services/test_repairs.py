@@ -9,16 +9,16 @@ from tests.python.graphs import floats, load
 # Only `large` and what carries it pass float16's range, and only for a large x.
 LAYERS = """g (float[n,2] x, float[1] count) => (float[n,2] y, float[1] next)
         <float[2,2] a = {1,0,0,1}, float[2,2] b = {300,0,0,-300}, float[2] g = {1,1}, float one = {1}> {
-    small = MatMul(x, a)  large = MatMul(small, b)  carried = CumSum(large, axis)  tame = LayerNormalization(carried, g)
-    EXTRA  y = MatMul(tame, a)  next = Add(count, one) }""".replace(
+    BEFORE  small = MatMul(x, a)  large = MatMul(small, b)  carried = CumSum(large, axis)  tame = LayerNormalization(carried, g)
+    AFTER  y = MatMul(tame, a)  next = Add(count, one) }""".replace(
     "float one", "int64 axis = {0}, float one"
 )
 LARGE = {"x": [[1000, 900]], "count": floats(0)}
 SMALL = {"x": [[1, 2]], "count": floats(0)}
 
 
-def half(extra="", **options):
-    return load(LAYERS.replace("EXTRA", extra), precision="float16", **options)
+def half(before="", after="", **options):
+    return load(LAYERS.replace("BEFORE", before).replace("AFTER", after), precision="float16", **options)
 
 
 @pytest.mark.parametrize("optimize", [True, False])
@@ -57,6 +57,29 @@ def test_after_an_impure_operator_the_repair_is_kept_and_the_run_must_be_retried
     assert np.isfinite(model.run(LARGE)["y"]).all()
 
 
+def test_an_impure_operator_after_the_overflow_sees_only_the_repaired_run():
+    seen = []
+    op = supple.Operator(
+        lambda call, x: seen.append((call.step, x)) or x, shapes=lambda x: x, wants_call=True
+    )
+    half(after="seen = local.Op(tame)", operators={"local::Op": op}).context().run(LARGE)
+    assert [(step, np.isfinite(x).all()) for step, x in seen] == [(0, True)]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "x"),
+    [
+        ("s = Softmax(x)  l = MatMul(s, w)  y = Log(l)", [[0, 30]]),
+        ("l = MatMul(x, w)  s = ReduceSum(l)  y = Div(l, s)", [[1e-9, 2e-9]]),
+    ],
+)
+def test_an_underflow_that_would_give_an_infinity_or_a_nan_is_repaired(nodes, x):
+    text = f"g (float[n,2] x) => (float[n,2] y) <float[2,2] w = {{1,0,0,1}}> {{ {nodes} }}"
+    model = load(text, precision="float16")
+    np.testing.assert_allclose(model.run({"x": x})["y"], load(text).run({"x": x})["y"], rtol=1e-3, atol=1e-6)
+    assert "l" in model.repairs and not model.float_status()
+
+
 def test_threads_that_overflow_together_all_get_finite_results():
     model = half()
     with ThreadPoolExecutor(8) as pool:
@@ -70,4 +93,4 @@ def test_without_the_status_nothing_is_repaired():
 
 def test_refuses_another_precision():
     with pytest.raises(supple.InputError, match="float32, float16 or bfloat16"):
-        load(LAYERS.replace("EXTRA", ""), precision="int8")
+        load("g (float x) => (float y) { y = Neg(x) }", precision="int8")

@@ -1,4 +1,6 @@
+import gc
 import json
+import weakref
 
 import numpy as np
 import onnx
@@ -117,3 +119,28 @@ def test_the_command_profiles_and_dumps(tmp_path, monkeypatch):
     np.testing.assert_allclose(
         np.load(tmp_path / "dump" / "00000-t.output0.npy"), np.tanh([[1, 1, 1]]), rtol=1e-6
     )
+
+
+def test_a_profile_counts_the_bytes_of_an_epilogues_operand():
+    model = load("""g (float[a,b,n,2] x, float[a,b,n,2] r) => (float[a,b,n,2] y) <float[2,2] w = {1,2,3,4}> {
+        p = MatMul(x, w)  y = Add(p, r) }""")
+    x = np.ones((2, 3, 4, 2), np.float32)
+    with model.profile() as profile:
+        model.run({"x": x, "r": x})
+    assert [cost.bytes for cost in profile.kernels] == [3 * x.nbytes + 16]
+
+
+def test_a_watch_function_that_reaches_its_model_is_collected():
+    class Owner:
+        def show(self, *_):
+            self.shown = True
+
+    owner = Owner()
+    owner.model = load(LAYER)
+    owner.watching = owner.model.watch("Tanh", owner.show)
+    owner.model.run(X)
+    assert owner.shown
+    alive = weakref.ref(owner)
+    del owner
+    gc.collect()
+    assert alive() is None
