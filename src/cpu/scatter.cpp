@@ -7,10 +7,10 @@
 #include "cpu/route.hpp"
 #include "math/selection.hpp"
 
-namespace supple::cpu {
+// The loops wait for memory, so they are compiled for the baseline alone.
+HWY_BEFORE_NAMESPACE();
+namespace supple::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace formula = HWY_NAMESPACE::formula;
 
 struct Replace {
   auto operator()(auto /*old*/, auto update) const { return update; }
@@ -18,8 +18,8 @@ struct Replace {
 
 template <class T, class Combine>
 void combine_run(T* data, const T* updates, int64_t count) {
-  constexpr int batch =
-      16;  // The compiler vectorises a loop of fixed length over a copy that nothing aliases.
+  // The compiler vectorises a loop of fixed length into memory that nothing aliases.
+  constexpr int batch = 16;
   if (std::is_same_v<Combine, Replace> && count >= batch) {
     std::memcpy(data, updates, count * sizeof(T));
     return;
@@ -34,8 +34,8 @@ void combine_run(T* data, const T* updates, int64_t count) {
 }
 
 template <class T, class Combine>
-void store_block(const Route& route, const Stream& stream, const int64_t* offsets, int64_t rows,
-                 int64_t columns) {
+HWY_FLATTEN void store_block(const Route& route, const Stream& stream, const int64_t* offsets, int64_t rows,
+                             int64_t columns) {
   const BlockStrides from = route.walk.strides(Route::output_operand);
   const BlockStrides to = route.walk.strides(Route::data_operand);
   const T* updates = stream.resolve<const T>(route.gather.output) + offsets[Route::output_operand];
@@ -75,6 +75,15 @@ StoreBlock combining(math::Reducer reducer, DataType type) {
     }
   });
 }
+
+}  // namespace
+}  // namespace supple::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+namespace supple::cpu {
+namespace {
+
+using HWY_NAMESPACE::combining, HWY_NAMESPACE::replacing, HWY_NAMESPACE::StoreBlock;
 
 struct Scatter {
   using Parameters = math::Scatter;
