@@ -100,3 +100,12 @@ def test_fails_if_it_cannot_write_its_result(folder):
         assert (
             subprocess.run([BUILD / "cli" / "supple", "inspect", "model.onnx"], stdout=full).returncode == 1
         )
+
+
+def test_a_seed_makes_a_run_repeat(folder):
+    onnx.save(parse("g () => (float[4] y) { y = RandomUniform<shape=[4]>() }"), "noise.onnx")
+    draws = []
+    for seed in (1, 1, 2):
+        command(f"run noise.onnx --seed {seed} --out out")
+        draws.append(list(np.load("out/y.npy")))
+    assert draws[0] == draws[1] != draws[2]
