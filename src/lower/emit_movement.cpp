@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/axis_groups.hpp"
 #include "lower/emitter.hpp"
 #include "math/selection.hpp"
 
@@ -9,6 +10,26 @@ namespace supple::lower {
 namespace {
 
 using ir::Value;
+
+/// The order closest to the layout's own in which it can be reshaped to `sizes`, so that channels-last data
+/// stays so. Axes that merge lie together, where the innermost of them that moves was.
+Axes order_for_reshape(const Layout& layout, const Shape& sizes) {
+  auto groups = ir::group_axes(layout.sizes, sizes);
+  if (!groups) return row_major(layout.rank());
+  const Axes own = memory_order(layout);
+  const auto depth = [&](const ir::AxisGroup& group) {
+    const auto moves = [&](int axis) { return layout.strides[axis] != 0; };
+    const bool any_moves = std::ranges::any_of(group.from, moves);
+    return own.rend() - std::find_if(own.rbegin(), own.rend(), [&](int axis) {
+             return std::ranges::count(group.from, axis) > 0 && (moves(axis) || !any_moves);
+           });
+  };
+  std::ranges::sort(*groups, {}, depth);
+  Axes order = row_major(layout.rank());
+  std::erase_if(order, [&](int axis) { return layout.sizes[axis] != 1; });
+  for (const ir::AxisGroup& group : *groups) order.insert(order.end(), group.from.begin(), group.from.end());
+  return order;
+}
 
 /// Fills in all but the addresses of the data and of the output, which has `shape`.
 void set_route(DraftLaunch& launch, math::Gather& route, const Layout& data, const Axes& sources,
@@ -65,7 +86,7 @@ Layout Emitter::lower(const ir::Iota& /*op*/, Value result) {
 Layout Emitter::lower(const ir::Reshape& /*op*/, Value result) {
   const Layout source = layout(result.input(0));
   if (auto view = reshaped(source, result.shape())) return *std::move(view);
-  return reshaped(clone(source, row_major(source.rank())), result.shape()).value();
+  return reshaped(clone(source, order_for_reshape(source, result.shape())), result.shape()).value();
 }
 
 Layout Emitter::lower(const ir::Expand& /*op*/, Value result) {

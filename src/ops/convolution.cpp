@@ -50,11 +50,7 @@ Value filter_of_phases(Value filter, int64_t groups, const Windows& windows) {
         reverse(split_axis(crop(filter, axis, 0, taps * window.stride), axis, taps, window.stride), axis);
     filter = merge_axes(move_axis(filter, axis + 1, 1), 1);
   }
-  filter = merge_axes(filter, 0);
-  if (filter.depends() != Depends::nothing) return filter;
-  // These views need copies, which would otherwise be made in every run and keep the filter from being
-  // packed.
-  return constant(filter.module(), filter.module().host().evaluate(std::span(&filter, 1))[0]);
+  return merge_axes(filter, 0);
 }
 
 /// Along each axis, gives the `counts` outputs that follow the window's `pad_before`.

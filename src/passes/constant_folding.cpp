@@ -23,6 +23,13 @@ double count_of(Value value) {
   return count;
 }
 
+bool merges_axes(Value view) {
+  if (view.as<Reshape>() == nullptr) return false;
+  const auto groups = group_axes(view.input(0).shape(), view.shape());
+  return !groups ||
+         std::ranges::any_of(*groups, [](const AxisGroup& group) { return group.from.size() > 1; });
+}
+
 /// Finds the last values of each stretch of work on constants.
 class Finder {
  public:
@@ -36,6 +43,8 @@ class Finder {
   struct Facts {
     bool foldable = false;
     bool may_fail = false;
+    bool is_strided = false;  ///< A view whose elements may be out of order.
+    bool is_copy = false;     ///< A view that strides may be unable to express.
     bool wanted = false;
     double largest_constant = 0;
   };
@@ -75,15 +84,21 @@ class Finder {
       own.largest_constant = std::max(own.largest_constant, facts.largest_constant);
       work = std::max(work, count_of(input));
     }
-    own.foldable = node.is_view() || work <= std::max(free_count, max_growth * own.largest_constant);
+    const bool is_small = work <= std::max(free_count, max_growth * own.largest_constant);
+    own.foldable = node.is_view() || is_small;
+    if (node.is_view()) {
+      const bool was_strided = facts_[node.inputs[0].id()].is_strided;
+      own.is_copy = is_small && was_strided && merges_axes(output);
+      own.is_strided = node.as<Reshape>() == nullptr || (was_strided && !own.is_copy);
+    }
     facts_[output.id()] = own;
     return own.foldable;
   }
 
-  /// Views stay: they cost nothing in a run, and folding one would hold its elements twice.
+  /// True views stay: they cost nothing in a run, and folding one would hold its elements twice.
   void want(Value value) {
     while (facts_[value.id()].foldable && !std::exchange(facts_[value.id()].wanted, true)) {
-      if (value.producer()->is_view()) {
+      if (value.producer()->is_view() && !facts_[value.id()].is_copy) {
         value = value.input(0);
       } else if (value.as<Constant>() == nullptr) {
         found.push_back(value);

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "ir/axis_groups.hpp"
 #include "ir/build.hpp"
 
 namespace supple::passes {
@@ -52,15 +53,6 @@ bool is_finite_constant(ir::Value value);
 ir::Value reshaped(ir::Value x, ir::Shape shape);
 /// The caller knows that each size fits.
 ir::Value expanded(ir::Value x, ir::Shape shape);
-
-/// The axes of two shapes that hold the same elements when one is reshaped to the other.
-struct AxisGroup {
-  ir::Axes from;
-  ir::Axes to;
-};
-
-/// The smallest such groups, without axes of size 1; nothing if they cannot be proved.
-std::optional<std::vector<AxisGroup>> group_axes(const ir::Shape& from, const ir::Shape& to);
 
 /// For an `x` that broadcasts to `from`: the view that broadcasts to `to` and meets the same elements, or
 /// null if there is none.

@@ -394,3 +394,25 @@ def test_names_from_a_model_stay_text_in_a_drawing(g):
     lines = model.inspect("optimized", dot=True).splitlines()[1:-1]
     box, arrow = r'n\d+ \[shape=\w+, label="(\\.|[^"\\\x1b])*"\];', r"n\d+ -> n\d+;"
     assert len(lines) == 5 and all(re.fullmatch(f"{box}|{arrow}", line) for line in lines)
+
+
+def launches(*outputs: Value) -> list[str]:
+    """Checks the results, and gives the names of the kernels that a run launches."""
+    kernels(*outputs)
+    model = supple.load(outputs[0].graph.model(outputs).SerializeToString())
+    return re.findall(r"^ *(conv|copy|matmul|map)\b", model.inspect("program"), re.MULTILINE)
+
+
+def test_upsampling_between_convolutions_stays_channels_last(g):
+    def conv(x):
+        return g.node("Conv", x, g.weight(4, 4, 1, 1), exact=False)
+
+    x = conv(g.input("a", 4, "b", "c"))
+    nothing, scales = g.constant([], np.float32), g.constant([1, 1, 2, 2], np.float32)
+    work = launches(conv(g.node("Resize", x, nothing, scales)))
+    assert work == ["copy", "conv", "copy", "copy", "conv", "copy"]
+
+
+def test_a_constant_is_copied_into_shape_at_load(g):
+    tiled = g.node("Tile", g.weight(2, 3), [2, 2], shape=(4, 6))
+    assert launches(g.node("MatMul", g.input("a", 4), tiled, shape=("a", 6), exact=False)) == ["matmul"]
