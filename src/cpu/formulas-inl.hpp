@@ -40,7 +40,7 @@ HWY_INLINE T select(bool condition, T a, T b) {
   return condition ? a : b;
 }
 
-HWY_INLINE bool is_nan(Scalar auto x) { return x != x; }
+HWY_INLINE bool is_nan(Scalar auto x) { return x != x; }  // NOLINT(misc-redundant-expression)
 HWY_INLINE auto at_least(Scalar auto x, Scalar auto low) { return x < low ? low : x; }
 HWY_INLINE auto at_most(Scalar auto x, Scalar auto high) { return high < x ? high : x; }
 HWY_INLINE double normal_cdf(double x) { return std::erfc(x / -std::numbers::sqrt2) / 2; }

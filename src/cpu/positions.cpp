@@ -1,6 +1,7 @@
 // The kernels that find positions: Locate, Top and Search.
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <string>
 
@@ -89,7 +90,7 @@ auto ordered_bits(T x) {
   constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
   if constexpr (std::is_floating_point_v<T>) {
     const auto bits = std::bit_cast<Bits>(x + T{0});
-    return x != x ? ~Bits{0} : bits ^ (-(bits / sign) | sign);
+    return std::isnan(x) ? ~Bits{0} : bits ^ (-(bits / sign) | sign);
   } else {
     return static_cast<Bits>(x) ^ (std::is_signed_v<T> ? sign : 0);
   }
