@@ -20,6 +20,7 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
   group.add_option("--device", load.device, "Where to run")->capture_default_str();
   group.add_option("--threads", load.threads, "By default, as many as the process may use");
   group.add_flag("!--no-optimize", load.optimize, "Turn off fusion and rewriting");
+  group.add_flag("!--no-prefetch", load.prefetch, "Do not fetch weights ahead of their use");
   group.add_option_function<std::string>(
       "--precision", [&load](const std::string& name) { load.precision = parse_precision(name); },
       "float32, float16 or bfloat16");

@@ -204,7 +204,7 @@ void bind_model(nb::module_& module) {
 }
 
 nb::object load(nb::handle source, std::string device, std::optional<int> threads, bool optimize,
-                const std::optional<std::string>& precision, std::optional<bool> check_floats,
+                bool prefetch, const std::optional<std::string>& precision, std::optional<bool> check_floats,
                 std::optional<std::uint64_t> seed, std::optional<std::int64_t> memory_limit,
                 std::optional<std::filesystem::path> failure_dump,
                 std::optional<std::vector<std::filesystem::path>> plugins, nb::handle operators,
@@ -212,6 +212,7 @@ nb::object load(nb::handle source, std::string device, std::optional<int> thread
   LoadOptions options{.device = std::move(device),
                       .threads = threads.value_or(0),
                       .optimize = optimize,
+                      .prefetch = prefetch,
                       .precision = precision ? std::optional(parse_precision(*precision)) : std::nullopt,
                       .check_floats = check_floats,
                       .seed = seed,
@@ -241,10 +242,10 @@ NB_MODULE(_core, module) {
   bind_context(module);
   bind_model(module);
   module.def("load", load, "model"_a, nb::kw_only(), "device"_a = "cpu", "threads"_a = nb::none(),
-             "optimize"_a = true, "precision"_a = nb::none(), "check_floats"_a = nb::none(),
-             "seed"_a = nb::none(), "memory_limit"_a = nb::none(), "failure_dump"_a = nb::none(),
-             "plugins"_a = nb::none(), "operators"_a = nb::none(), "conditions"_a = nb::none(),
-             "fallback"_a = nb::none());
+             "optimize"_a = true, "prefetch"_a = true, "precision"_a = nb::none(),
+             "check_floats"_a = nb::none(), "seed"_a = nb::none(), "memory_limit"_a = nb::none(),
+             "failure_dump"_a = nb::none(), "plugins"_a = nb::none(), "operators"_a = nb::none(),
+             "conditions"_a = nb::none(), "fallback"_a = nb::none());
   module.def("devices", supple::devices);
   module.attr("__version__") = supple::version();
 }

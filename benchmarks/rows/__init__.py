@@ -32,6 +32,7 @@ ROWS: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "plan": planning.plan,
     "scale": planning.scale,
     "status": options.status,
+    "prefetch": options.prefetch,
     "precision": options.precision,
     "subscribers": options.subscribers,
     "custom": custom.custom,

@@ -67,6 +67,14 @@ def status(settings: Settings) -> Iterator[Result]:
             yield Result(workload.label, costs, 0.03 if make in real else None, figure="overhead")
 
 
+def prefetch(settings: Settings) -> Iterator[Result]:
+    for make in (workloads.query, workloads.bert, workloads.resnet, workloads.gpt2):
+        subject = make()
+        models = {SUPPLE: load(subject, settings), BASELINE: load(subject, settings, prefetch=False)}
+        for workload in subject.workloads:
+            yield Result(workload.label, compare(workload, models, assert_same, settings)[0])
+
+
 def precision(settings: Settings) -> Iterator[Result]:
     for make in (workloads.query, workloads.bert, workloads.resnet, workloads.gpt2):
         subject = make()

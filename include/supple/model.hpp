@@ -18,6 +18,8 @@ struct LoadOptions {
   int threads = 0;
   /// False turns off all fusion and rewriting, for comparison.
   bool optimize = true;
+  /// False stops kernels from fetching weights ahead of their use, for comparison.
+  bool prefetch = true;
   /// float16 or bfloat16 stores weights and activations so, and moves the nodes that overflow back to
   /// float32. float32 widens a 16-bit model. By default, each value has the type that the file gives it.
   std::optional<DataType> precision;

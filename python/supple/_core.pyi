@@ -209,6 +209,7 @@ def load(
     device: str = "cpu",
     threads: int | None = None,
     optimize: bool = True,
+    prefetch: bool = True,
     precision: Literal["float32", "float16", "bfloat16"] | None = None,
     check_floats: bool | None = None,
     seed: int | None = None,

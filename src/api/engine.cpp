@@ -20,8 +20,8 @@ std::unique_ptr<runtime::Device> make_device(const LoadOptions& options, const A
   if (options.device != "cpu") {
     fail<DeviceError>("there is no device {}: this build has only \"cpu\"", quote(options.device));
   }
-  return std::make_unique<cpu::Device>(options.threads > 0 ? options.threads : available_threads(),
-                                       allocator);
+  return std::make_unique<cpu::Device>(options.threads > 0 ? options.threads : available_threads(), allocator,
+                                       options.prefetch);
 }
 
 std::uint64_t random_seed() {

@@ -20,7 +20,8 @@ void Stream::read(void* host, const std::byte* source, int64_t bytes) {
   copy(static_cast<std::byte*>(host), source, bytes);
 }
 
-Device::Device(int threads, const Allocator& allocator) : allocator_(allocator), pool_(threads) {
+Device::Device(int threads, const Allocator& allocator, bool prefetches)
+    : allocator_(allocator), pool_(threads), prefetches_(prefetches) {
   choose_simd_target();
   add_map_kernel(kernels_, *this);
   add_gather_kernel(kernels_, *this);

@@ -26,8 +26,10 @@ class Device final : public runtime::Device {
  public:
   using Stream = cpu::Stream;
 
-  Device(int threads, const Allocator& allocator);
+  Device(int threads, const Allocator& allocator, bool prefetches = true);
 
+  /// Whether kernels fetch weights ahead of their use.
+  bool prefetches() const { return prefetches_; }
   ThreadPool& pool() { return pool_; }
 
   std::string name() const override { return "cpu"; }
@@ -41,6 +43,7 @@ class Device final : public runtime::Device {
  private:
   Allocator allocator_;
   ThreadPool pool_;
+  bool prefetches_;
   runtime::KernelRegistry kernels_;
 };
 

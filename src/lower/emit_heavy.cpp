@@ -129,6 +129,10 @@ Layout Emitter::lower(const ir::MatMul& op, Value result) {
   for (std::size_t i = 0; math::ConstantView & part : launch.resize(kernel.weights, weights.size())) {
     set_constant(launch, part, weights[i++]);
   }
+  if (!weights.empty()) {
+    if (last_product_ != nullptr) last_product_->next_weight = draft_.buffers[weights[0].buffer].weight.get();
+    last_product_ = &kernel;
+  }
   if (bias) launch.read(kernel.bias, *bias);
   set_epilogue(launch, kernel.epilogue, op.epilogue, extras);
   launch.write(kernel.output, output);

@@ -134,6 +134,7 @@ class Emitter {
   const ir::Graph* graph_ = nullptr;
   runtime::Block* block_ = nullptr;
   bool is_open_ = false;
+  math::MatMul* last_product_ = nullptr;  // With constant weights.
 };
 
 }  // namespace supple::lower

@@ -151,8 +151,9 @@ struct MatMul {
   Operand b;  ///< Any strides. Absent if there are `weights`.
   /// A constant `b`, the same for the whole batch, as `[depth, some columns]` matrices that lie side by side.
   Array<ConstantView> weights;
-  Address bias;       ///< Optional; one element for each column.
-  Epilogue epilogue;  ///< Its operands have the output's axes.
+  Weight* next_weight = nullptr;  ///< That of the next such product, which is worth prefetching.
+  Address bias;                   ///< Optional; one element for each column.
+  Epilogue epilogue;              ///< Its operands have the output's axes.
   Address output;
 };
 

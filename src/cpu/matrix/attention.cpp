@@ -92,7 +92,7 @@ class Head {
 }  // namespace
 
 Attention::Attention(const Parameters& attention, Device& device)
-    : tiles_(Tiles::chosen()),
+    : tiles_(Tiles::chosen(device.prefetches())),
       weighting_(Weighting::chosen()),
       threads_(device.pool().size()),
       epilogue_(attention.scores) {}
@@ -102,6 +102,10 @@ Attention::Args Attention::bind(const Parameters& attention, runtime::Binder& bi
   batch[0] = attention.batch;
   batch[1] = attention.heads;
   Args args{&attention, &tiles_, &weighting_, epilogue_.bind(attention.scores, {batch, 2})};
+
+  // Masks are often infinite, so a watched launch would always have to run twice.
+  if (const CompiledTape* tape = args.epilogue.watched_tape)
+    args.epilogue = {{batch, 2}, attention.scores.operands, attention.scores.tape.inputs, tape};
 
   const int64_t heads = attention.batch * attention.heads;
   const int64_t keys = tiles_.padded(attention.keys);

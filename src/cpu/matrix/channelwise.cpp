@@ -58,12 +58,12 @@ struct Depthwise {
         weights(panel.matrix.floats()),
         bias(Rows<const float>{output.bias, 0}.from(0, panel.column)),
         addend(output.addend.from(0, panel.column)),
-        relu(output.relu),
+        ending(output.ending),
         target(output.target.from(0, panel.column)) {}
 
   HWY_INLINE void start(auto& sums) const { sums.start(bias, last); }
   HWY_INLINE void finish(auto& sums, const ListedSpan& /*span*/, int64_t row) const {
-    sums.finish(addend.from(row, 0), relu, target.from(row, 0), last);
+    sums.finish(addend.from(row, 0), ending, target.from(row, 0), last);
   }
 
   template <int rows, int vectors>
@@ -81,7 +81,7 @@ struct Depthwise {
   const float* weights;
   Rows<const float> bias;
   Rows<const float> addend;
-  bool relu;
+  Ending ending;
   Rows<float> target;
 };
 
@@ -161,7 +161,7 @@ struct Pooling {
         SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) sums.at[r][v] /= divisor;
       }
     }
-    sums.finish({}, false, target.from(row, first_input), last);
+    sums.finish({}, {}, target.from(row, first_input), last);
   }
 
   int64_t first_input;

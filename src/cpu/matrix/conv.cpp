@@ -28,7 +28,7 @@ PanelLayout layout_of_filter(const math::Conv& conv, int64_t groups, const Tiles
 }  // namespace
 
 Conv::Conv(const Parameters& conv, Device& device)
-    : tiles_(Tiles::chosen()),
+    : tiles_(Tiles::chosen(device.prefetches())),
       channelwise_(Channelwise::chosen()),
       threads_(device.pool().size()),
       epilogue_(conv.epilogue) {
@@ -58,11 +58,15 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
 }
 
 void Conv::launch(const Args& args, Stream& stream) {
+  args.epilogue.run([&](const BoundEpilogue& epilogue) { compute(args, epilogue, stream); });
+}
+
+void Conv::compute(const Args& args, const BoundEpilogue& epilogue, Stream& stream) {
   const Parameters& conv = *args.conv;
   const Conv& kernel = *args.kernel;
   const float* input = stream.resolve<const float>(conv.input);
   const Output output({stream.resolve<float>(conv.output), conv.output_channels},
-                      stream.resolve<const float>(conv.bias), args.epilogue, stream);
+                      stream.resolve<const float>(conv.bias), epilogue, stream);
   if (args.winograd != nullptr && kernel.winograd_->run(*args.winograd, input, output, stream)) return;
 
   const std::span<const Panel> panels =

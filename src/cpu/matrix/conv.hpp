@@ -28,6 +28,8 @@ class Conv {
   static std::string describe(const Args& args);
 
  private:
+  static void compute(const Args& args, const BoundEpilogue& epilogue, Stream& stream);
+
   const Tiles& tiles_;
   const Channelwise& channelwise_;
   int threads_;

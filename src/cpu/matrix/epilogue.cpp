@@ -6,7 +6,7 @@ namespace supple::cpu {
 
 std::string BoundEpilogue::describe() const {
   if (tape != nullptr) return "tape";
-  return adds ? relu ? "add,relu" : "add" : relu ? "relu" : "none";
+  return adds ? ending.relu ? "add,relu" : "add" : ending.relu ? "relu" : "none";
 }
 
 PreparedEpilogue::PreparedEpilogue(const math::Epilogue& epilogue) {
@@ -14,19 +14,22 @@ PreparedEpilogue::PreparedEpilogue(const math::Epilogue& epilogue) {
   if (tape.instructions.empty()) return;
   tape_ = std::make_unique<CompiledTape>(tape);
 
-  const math::Instruction& first = tape.instructions[0];
-  adds_ =
-      first.formula == math::Formula::Add && tape.inputs.size == 2 && first.operands[0] != first.operands[1];
+  is_watched_ = tape.instructions[0].formula == math::Formula::Watch;
+  const int extra = is_watched_ ? 1 : 0;  // Both an instruction and an input.
+  const math::Instruction& first = tape.instructions[std::min<int64_t>(extra, tape.instructions.size - 1)];
+  adds_ = first.formula == math::Formula::Add && tape.inputs.size == 2 + extra &&
+          first.operands[0] != first.operands[1];
   const math::Instruction& last = tape.instructions.back();
-  relu_ = last.formula == math::Formula::Relu && last.operands[0] == (adds_ ? 2 : 0);
-  fits_tile_ = tape.instructions.size == int{adds_} + int{relu_};
+  relu_ = last.formula == math::Formula::Relu && last.operands[0] == (adds_ ? 2 + 2 * extra : 0);
+  fits_tile_ = tape.instructions.size == extra + int{adds_} + int{relu_};
 }
 
 BoundEpilogue PreparedEpilogue::bind(const math::Epilogue& epilogue, math::Array<int64_t> batch) const {
   BoundEpilogue bound{batch, epilogue.operands, epilogue.tape.inputs};
   if (fits_tile_ && (!adds_ || epilogue.operands[0].strides.back() == 1)) {
     bound.adds = adds_;
-    bound.relu = relu_;
+    bound.ending.relu = relu_;
+    if (is_watched_) bound.watched_tape = tape_.get();
   } else {
     bound.tape = tape_.get();
   }

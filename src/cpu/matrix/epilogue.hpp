@@ -17,7 +17,19 @@ struct BoundEpilogue {
   /// Null if there is no more to do than these two, which the tile does in its registers.
   const CompiledTape* tape = nullptr;
   bool adds = false;
-  bool relu = false;
+  Ending ending;
+  /// The tape, if the float status watches one that the tile can do.
+  const CompiledTape* watched_tape = nullptr;
+
+  /// Calls `compute` with the epilogue to use. The tile can tell only that something is not finite, so then
+  /// the kernel runs again, with the tape to say what.
+  template <class Compute>
+  void run(const Compute& compute) const {
+    if (watched_tape == nullptr) return compute(*this);
+    std::atomic<bool> doubt = false;
+    compute({batch, operands, types, nullptr, adds, {ending.relu, &doubt}});
+    if (doubt) compute({batch, operands, types, watched_tape});
+  }
 
   std::string describe() const;
 };
@@ -33,6 +45,7 @@ class PreparedEpilogue {
   bool adds_ = false;
   bool relu_ = false;
   bool fits_tile_ = false;
+  bool is_watched_ = false;
 };
 
 /// Where the sums of one product of a batch go, and what happens to them on the way.
@@ -43,7 +56,12 @@ class Output {
 
   Output(Rows<float> target, const float* bias, const BoundEpilogue& epilogue, const Stream& stream,
          int64_t item = 0)
-      : target(target), bias(bias), relu(epilogue.relu), epilogue_(&epilogue), stream_(&stream), item_(item) {
+      : target(target),
+        bias(bias),
+        ending(epilogue.ending),
+        epilogue_(&epilogue),
+        stream_(&stream),
+        item_(item) {
     if (!epilogue.adds) return;
     const BlockInput operand = locate(0, 0, 0);
     addend = {static_cast<const float*>(operand.data), operand.row_stride};
@@ -64,7 +82,7 @@ class Output {
   const float* bias = nullptr;
   float scale = 1;
   Rows<const float> addend;
-  bool relu = false;
+  Ending ending;
 
  private:
   BlockInput locate(int64_t operand, int64_t row, int64_t column) const;

@@ -72,7 +72,7 @@ PanelLayout layout_of_b(const math::MatMul& product, const Tiles& tiles, runtime
 }  // namespace
 
 MatMul::MatMul(const Parameters& product, Device& device)
-    : tiles_(Tiles::chosen()),
+    : tiles_(Tiles::chosen(device.prefetches())),
       multiply_other_type_(plain_multiplier(product.type)),
       threads_(device.pool().size()),
       epilogue_(product.epilogue) {
@@ -96,6 +96,14 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
                            .panels_per_task = is_constant || product.rows > tile_rows ? 1 : panels_in_place},
                           threads_);
   Args args{&product, this, schedule, epilogue_.bind(product.epilogue, product.batch)};
+  // With fewer rows, memory is already busy throughout, and fetching further ahead measures slower.
+  if (is_constant && product.next_weight != nullptr && product.rows > 2 * tile_rows) {
+    args.next_weights = {
+        reinterpret_cast<const float*>(product.next_weight->working_form().get()),
+        schedule.most_rows() < product.rows
+            ? 0
+            : product.next_weight->size_in_bytes() / int64_t{sizeof(float)} / schedule.threads()};
+  }
   if (is_constant || multiply_other_type_ != nullptr) return args;
   if (batch * product.rows > 4 * schedule.most_rows() && is_same_for_batch(product.b, product.batch)) {
     args.shared = ScratchPanels::plan(layout_of_b(product, tiles_, binder), binder);
@@ -107,6 +115,10 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
 }
 
 void MatMul::launch(const Args& args, Stream& stream) {
+  args.epilogue.run([&](const BoundEpilogue& epilogue) { compute(args, epilogue, stream); });
+}
+
+void MatMul::compute(const Args& args, const BoundEpilogue& epilogue, Stream& stream) {
   const Parameters& product = *args.product;
   const MatMul& kernel = *args.kernel;
   const Tiles& tiles = kernel.tiles_;
@@ -125,8 +137,12 @@ void MatMul::launch(const Args& args, Stream& stream) {
     const Left left{task.rows.size(), product.depth, a.from(task.rows.begin, 0)};
     const Output output(
         {stream.resolve<float>(product.output) + task.item * product.rows * product.columns, product.columns},
-        stream.resolve<const float>(product.bias), args.epilogue, stream, task.item);
-    if (!panels.empty()) return multiply(tiles, left, panels, task.panels, output, task.rows.begin);
+        stream.resolve<const float>(product.bias), epilogue, stream, task.item);
+    if (!panels.empty()) {
+      PanelRange range = task.panels;
+      range.beyond = args.next_weights.from(task.thread, 0).data;
+      return multiply(tiles, left, panels, range, output, task.rows.begin);
+    }
     const StridedMatrix b{start_of(product.b, product, task.item, sizeof(float), stream),
                           row_stride(product.b), product.b.strides.back()};
     multiply_unpacked(tiles, left, b, product.columns, task, output, args.panel.of(stream, task.thread));

@@ -21,6 +21,7 @@ class MatMul {
     // task reads its own panels in place, or packs one at a time.
     const ScratchPanels* shared = nullptr;
     PerThread<float> panel;
+    Rows<const float> next_weights;  ///< For each thread, where it is likely to start on the next product.
   };
 
   MatMul(const Parameters& product, Device& device);
@@ -30,6 +31,8 @@ class MatMul {
   static std::string describe(const Args& args);
 
  private:
+  static void compute(const Args& args, const BoundEpilogue& epilogue, Stream& stream);
+
   const Tiles& tiles_;
   MultiplyPlain multiply_other_type_;
   int threads_;

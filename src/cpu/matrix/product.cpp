@@ -74,15 +74,18 @@ void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, 
                                       : Rows<const float>{output.bias, 0}.from(0, panel.column),
                   .addend = is_last ? output.addend.from(first_row, panel.column) : Rows<const float>{},
                   .scale = is_last ? output.scale : 1,
-                  .relu = is_last && output.relu,
+                  .ending = is_last ? output.ending : Ending(),
                   .c = c};
-      if (a.rows > tile_rows) {
+      if (a.rows > tile_rows && tiles.prefetches) {
         if (index + 1 < range.end) {
           prefetch_during(strip, panels[index + 1], pass);
         } else if (!is_last) {
           prefetch_during(strip, panels[range.begin], passes[number + 1]);
         } else if (range.next) {
           prefetch_during(strip, panels[*range.next], passes[0]);
+        } else if (range.beyond != nullptr) {
+          prefetch_during(strip, panel, passes[0]);
+          strip.upcoming = range.beyond;
         }
       }
       tiles.multiply(strip);

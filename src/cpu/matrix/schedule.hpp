@@ -36,6 +36,8 @@ inline int64_t offset_of(int64_t index, math::Array<int64_t> sizes, const int64_
 struct PanelRange : Range {
   /// The panel that the same thread is likely to need after these, if any.
   std::optional<int64_t> next;
+  /// Failing that, where its share of the next layer's weights is likely to start.
+  const float* beyond = nullptr;
 };
 
 /// A batch of products, cut into tasks that each fill a block of rows and panels.

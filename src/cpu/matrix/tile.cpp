@@ -93,7 +93,7 @@ HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& sh
                   left.depth, prefetcher);
     }
     if (strip.scale != 1) sums.scale(strip.scale);
-    sums.finish(strip.addend.from(row, 0), strip.relu, strip.c.from(row, 0), last);
+    sums.finish(strip.addend.from(row, 0), strip.ending, strip.c.from(row, 0), last);
   }
   shared_prefetcher = prefetcher;
 }
@@ -175,7 +175,7 @@ HWY_INLINE void dot_tile(const Strip& strip, int64_t row, int64_t column) {
     line.start(strip.start.from(row + r, column), columns);
     line.at[0][0] += sum_each(products[r]);
     line.scale(strip.scale);
-    line.finish(strip.addend.from(row + r, column), strip.relu, strip.c.from(row + r, column), columns);
+    line.finish(strip.addend.from(row + r, column), strip.ending, strip.c.from(row + r, column), columns);
   }
 }
 
@@ -250,9 +250,10 @@ void pack(const StridedMatrix& matrix, int64_t rows, int64_t columns, float* tar
 
 }  // namespace
 
-const Tiles& tiles() {
-  static constexpr Tiles table{lanes, panel_vectors * lanes, multiply, pack};
-  return table;
+const Tiles& tiles(bool prefetches) {
+  static constexpr Tiles with{lanes, panel_vectors * lanes, multiply, pack};
+  static constexpr Tiles without{with.lanes, with.panel_columns, with.multiply, with.pack, false};
+  return prefetches ? with : without;
 }
 
 }  // namespace supple::cpu::HWY_NAMESPACE
@@ -263,7 +264,7 @@ namespace supple::cpu {
 
 HWY_EXPORT(tiles);
 
-const Tiles& Tiles::chosen() { return SUPPLE_DISPATCH(tiles)(); }
+const Tiles& Tiles::chosen(bool prefetches) { return SUPPLE_DISPATCH(tiles)(prefetches); }
 
 }  // namespace supple::cpu
 #endif

@@ -2,6 +2,7 @@
 
 // The innermost layer of every product: a tile of sums that stays in registers.
 
+#include <atomic>
 #include <cstddef>
 
 #include "cpu/matrix/range.hpp"
@@ -83,6 +84,13 @@ struct Left {
   int64_t row_met_by(int64_t segment) const { return meets != nullptr ? meets[segment] : segment * depth; }
 };
 
+/// The last that a tile does to its sums.
+struct Ending {
+  bool relu = false;
+  /// Optional. Set if a sum is not finite, before a Relu can hide that.
+  std::atomic<bool>* doubt = nullptr;
+};
+
 /// `c = relu(scale * (start + a * b) + addend)` for all rows, and at most one panel's columns.
 struct Strip {
   Left a;
@@ -95,7 +103,7 @@ struct Strip {
   Rows<const float> start;   ///< Optional. May be `c`.
   Rows<const float> addend;  ///< Optional.
   float scale = 1;
-  bool relu = false;
+  Ending ending;
   Rows<float> c;
   /// Memory that the next strip will read. It is fetched at an even pace while this one works.
   const float* upcoming = nullptr;
@@ -112,6 +120,9 @@ struct Tiles {
   /// Copies `rows` by `columns` elements to rows of `padded(columns)`, which it fills up with zeros.
   void (*pack)(const StridedMatrix& source, int64_t rows, int64_t columns, float* target) = nullptr;
 
+  /// Whether each strip is told what the next will read.
+  bool prefetches = true;
+
   int64_t padded(int64_t columns) const { return (columns + lanes - 1) & -lanes; }
 
   /// The columns of some panels, of `total` in all.
@@ -125,7 +136,7 @@ struct Tiles {
   }
 
   /// Those of the instruction set in use.
-  static const Tiles& chosen();
+  static const Tiles& chosen(bool prefetches = true);
 };
 
 }  // namespace supple::cpu

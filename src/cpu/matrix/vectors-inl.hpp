@@ -69,13 +69,24 @@ struct Sums {
   }
 
   /// Stores `relu(sums + addend)`, of which both steps are optional.
-  HWY_INLINE void finish(Rows<const float> addend, bool relu, Rows<float> target, int64_t last) {
+  HWY_INLINE void finish(Rows<const float> addend, const Ending& ending, Rows<float> target, int64_t last) {
     if (addend) {
       SUPPLE_UNROLLED for (int r = 0; r < rows; ++r, addend.data += addend.stride) {
         SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) at[r][v] += read(addend.data, v, last);
       }
     }
-    if (relu) {
+    if (ending.doubt != nullptr) {
+      // A total that overflows by itself only costs a second look.
+      Floats totals[vectors];
+      SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+        totals[v] = at[0][v];
+        SUPPLE_UNROLLED for (int r = 1; r < rows; ++r) totals[v] += at[r][v];
+        if (v > 0) totals[0] += totals[v];
+      }
+      if (!hn::AllTrue(FloatTag(), hn::IsFinite(totals[0])))
+        ending.doubt->store(true, std::memory_order_relaxed);
+    }
+    if (ending.relu) {
       SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
         SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) at[r][v] = at_least(at[r][v], broadcast(0));
       }

@@ -234,7 +234,7 @@ bool Winograd::transform_output(const Plan& plan, Range tiles, Range columns, Ro
                                         pitch,
                                         Rows<const float>{output.bias, 0}.from(0, columns.begin).data,
                                         output.addend.from(start + column, columns.begin),
-                                        output.relu,
+                                        output.ending,
                                         output.target.from(start + column, columns.begin)});
       column += width;
     }

@@ -133,7 +133,7 @@ bool transform_output(const WinogradOutput& tile) {
         const int64_t position = i * output.pitch + j;
         Sums<1, 1> sum;
         sum.at[0][0] = y[j] + bias;
-        sum.finish(output.addend.from(position, column), output.relu, output.target.from(position, column),
+        sum.finish(output.addend.from(position, column), output.ending, output.target.from(position, column),
                    count);
       }
       watch = hn::MulAdd(total, zero, watch);

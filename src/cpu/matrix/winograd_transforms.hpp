@@ -47,7 +47,7 @@ struct WinogradOutput {
   int64_t pitch = 0;
   const float* bias = nullptr;
   Rows<const float> addend;
-  bool relu = false;
+  Ending ending;
   Rows<float> target;
 };
 
