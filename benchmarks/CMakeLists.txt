@@ -6,3 +6,5 @@ target_link_libraries(supple_limits PRIVATE hwy::hwy Threads::Threads)
 
 add_library(supple_benchmark_plugin MODULE plugin.c)
 target_include_directories(supple_benchmark_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
+add_subdirectory(kernels)

@@ -12,7 +12,7 @@ from tools import models, samples
 
 
 def _touch_memory(size: int) -> None:
-    """A virtual machine may hand idle memory back to its host. Whoever came first would pay to get it back."""
+    """A virtual machine may hand idle memory back to its host. Whoever came first would pay for it."""
     np.ones(size, np.uint8)
 
 

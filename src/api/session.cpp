@@ -64,9 +64,7 @@ const runtime::Program& Session::execute(const runtime::Supervision& supervision
 /// Nothing is committed before a run ends, so one that needs a repair can simply start again.
 const runtime::Program& Session::execute_checked(runtime::Supervision supervision) {
   const std::function<void()> stop_for_repair = [this] {
-    math::FloatStatus found;
-    executor_.read_status(found);
-    require<RunError>(!needs_repair(found), "the run needs a repair");
+    require<RunError>(!needs_repair(), "the run needs a repair");
   };
   if (engine_->repairs_overflows()) supervision.before_effects = &stop_for_repair;
   for (request_.generation = engine_->compiler().repairs().generation();;) {
@@ -85,20 +83,17 @@ const runtime::Program& Session::execute_checked(runtime::Supervision supervisio
   }
 }
 
-bool Session::needs_repair(const math::FloatStatus& found) {
+bool Session::needs_repair() {
   return engine_->repairs_overflows() &&
-         engine_->compiler().repairs().add(std::span(found.faults, found.fault_count), request_.generation,
-                                           engine_->source());
+         engine_->compiler().repairs().add(executor_.read_faults(), request_.generation, engine_->source());
 }
 
 /// Returns false, and leaves the status as it was, if the run has overflowed in a way that can be repaired.
 bool Session::take_status() {
-  math::FloatStatus found;
-  executor_.read_status(found);
-  if (needs_repair(found)) return false;
+  math::StickyStatus found = executor_.read_status();
+  if (found.fault_count > 0 && needs_repair()) return false;
   const bool is_new_nan = found.nan_came_first && !status.device.nan_came_first;
   found.fault_count = 0;
-  found.findings = {};
   status.device = found;
   if (is_new_nan) status.find_holder(*engine_, request_, input_slots_, executor_.stream());
   return true;

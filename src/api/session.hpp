@@ -46,7 +46,7 @@ class Session {
   Entry& entry();
   const runtime::Program& execute(const runtime::Supervision& supervision);
   const runtime::Program& execute_checked(runtime::Supervision supervision);
-  bool needs_repair(const math::FloatStatus& found);
+  bool needs_repair();
   bool take_status();
   NamedTensors collect(const runtime::Program& program);
   runtime::Slot& value_of(int output, const runtime::Program& program);

@@ -8,10 +8,10 @@ namespace supple::api {
 
 /// A float status on the host.
 struct Status {
-  math::FloatStatus device{};
+  math::StickyStatus device{};
   /// The input or weight that held a NaN, once the device has reported meeting one.
   const char* holder_role = nullptr;
-  std::string holder;
+  std::string_view holder;
 
   FloatStatus describe(const Engine& engine, bool debug) const;
 

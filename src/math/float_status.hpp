@@ -26,20 +26,30 @@ constexpr std::uint32_t judge(std::uint32_t result, std::uint32_t operands, bool
          ((result & nan) != 0 && (operands & nan) == 0 ? invalid : 0U);
 }
 
-/// A context's float status, in device memory. All zeros is a clear one.
-struct FloatStatus {
-  static constexpr int max_faults = 16;
-
+/// The part of a float status that passes to and from the host with each run.
+struct StickyStatus {
   std::uint32_t bits[2];  ///< Normal, and debug.
   Origin first;           ///< The first node at fault since the debug status was cleared.
   bool nan_came_first;    ///< Whether before that, a kernel met a NaN that it had not made.
+  int fault_count;        ///< Of this run.
+
+  constexpr void clear(bool debug) {
+    bits[debug ? 1 : 0] = 0;
+    if (!debug) return;
+    first = nullptr;
+    nan_came_first = false;
+  }
+};
+
+/// A context's float status, in device memory. All zeros is a clear one.
+struct FloatStatus : StickyStatus {
+  static constexpr int max_faults = 16;
 
   /// Some of the nodes at fault in this run, for a repair.
   struct Fault {
     Origin origin;
     std::uint32_t bits;
   };
-  int fault_count;
   Fault faults[max_faults];
 
   /// What the running kernel has found, which the `Settle` after it takes over.
@@ -52,13 +62,6 @@ struct FloatStatus {
     int first_step;  ///< The first instruction at fault, if there are `bits`.
     Origin first;
   } findings;
-
-  constexpr void clear(bool debug) {
-    bits[debug ? 1 : 0] = 0;
-    if (!debug) return;
-    first = nullptr;
-    nan_came_first = false;
-  }
 };
 
 }  // namespace supple::math

@@ -8,7 +8,7 @@ namespace supple::runtime {
 namespace {
 
 // Touching this many bytes takes some tens of microseconds, against which a look at the clock is free.
-constexpr int64_t work_between_polls = 1 << 20;
+constexpr int64_t work_between_polls = 2 << 20;
 constexpr auto time_between_polls = std::chrono::milliseconds(20);
 
 }  // namespace
@@ -23,7 +23,7 @@ const Program& Executor::run(Function& function, CallSite& site, std::span<Slot*
   supervision_ = &supervision;
   budget_ = work_between_polls;
   last_poll_.reset();
-  has_had_effects_ = false;
+  has_had_effects_ = has_ended_well_ = false;
   draw_.launch = 0;
   if (supervision.timeout) start_ = Clock::now();
 
@@ -36,16 +36,30 @@ const Program& Executor::run(Function& function, CallSite& site, std::span<Slot*
     throw;
   }
   stream_->end();
+  has_ended_well_ = true;
   return *program;
 }
 
-void Executor::write_status(const math::FloatStatus& status) {
-  if (!status_) status_ = device_.allocate(sizeof status);
+void Executor::write_status(const math::StickyStatus& status) {
+  if (!status_) status_ = device_.allocate(sizeof(math::FloatStatus));
+  // A run that stopped early may have left findings that no kernel settled.
+  if (!has_ended_well_) {
+    static constexpr math::FloatStatus clear{};
+    stream_->write(status_.get(), &clear, sizeof clear);
+  }
   stream_->write(status_.get(), &status, sizeof status);
 }
 
-void Executor::read_status(math::FloatStatus& status) {
+math::StickyStatus Executor::read_status() {
+  math::StickyStatus status{};
   stream_->read(&status, status_.get(), sizeof status);
+  return status;
+}
+
+std::vector<math::FloatStatus::Fault> Executor::read_faults() {
+  math::FloatStatus status{};
+  stream_->read(&status, status_.get(), sizeof status);
+  return {status.faults, status.faults + status.fault_count};
 }
 
 void Executor::poll() {
@@ -104,9 +118,9 @@ void Executor::launch(const Region& region, Plan& plan) {
     } catch (const Error& error) {
       fail_in({*frame_, region, plan, *stream_, false}, &kernel - plan.kernels.data(), error);
     }
-    if (is_long) poll();
+    if (is_long) spend(plan.works[&kernel - plan.kernels.data()]);
   }
-  spend(plan.work);
+  if (!is_long) spend(plan.work);
 }
 
 void Executor::launch_observed(const RegionRun& run) {

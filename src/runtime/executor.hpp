@@ -43,8 +43,9 @@ class Executor {
   int id() const { return stream_id_; }
 
   /// The float status lives on the device from the first `write_status` on.
-  void write_status(const math::FloatStatus& status);
-  void read_status(math::FloatStatus& status);
+  void write_status(const math::StickyStatus& status);
+  math::StickyStatus read_status();
+  std::vector<math::FloatStatus::Fault> read_faults();
   /// Whether the latest run called an operator that is not pure.
   bool has_had_effects() const { return has_had_effects_; }
 
@@ -116,6 +117,7 @@ class Executor {
   Slot workspace_;
   Memory status_;
   bool has_had_effects_ = false;
+  bool has_ended_well_ = false;
   math::Draw draw_;
   std::vector<int64_t> registers_;
   std::vector<int64_t> host_words_;

@@ -50,13 +50,15 @@ Plan::Plan(const Region& region, std::span<const int64_t> symbols)
 
   kernels.reserve(region.launches.size());
   launches.reserve(region.launches.size());
+  works.reserve(region.launches.size());
   for (const Launch& launch : region.launches) {
     if (registers[launch.elements] == 0) continue;
     scratch_end_ = tensor_bytes;
     kernels.push_back(launch.kernel->bind(words + launch.parameters, *this));
     launches.push_back(&launch);
-    work = std::min(work + launch_work + launch.packed_bytes, max_size);
-    for (const Use& use : launch.uses) work += registers[use.bytes];
+    int64_t& own = works.emplace_back(launch_work + launch.packed_bytes);
+    for (const Use& use : launch.uses) own += registers[use.bytes];
+    work = std::min(work + own, max_size);
   }
 }
 

@@ -22,6 +22,7 @@ class Plan final : Binder {
   std::vector<int64_t> registers;
   std::vector<BoundKernel> kernels;
   std::vector<const Launch*> launches;  ///< Of each kernel.
+  std::vector<int64_t> works;           ///< Likewise: its share of `work`.
   int64_t workspace_bytes = 0;
   int64_t work = 0;  ///< A rough measure of a run's length, in bytes touched.
   std::unique_ptr<Recording> recording;
