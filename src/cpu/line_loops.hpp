@@ -12,6 +12,7 @@ struct LineBlock {
   math::Lines part;  ///< How far the block reaches along each axis. Its `inner` is at most `max_block_lines`.
   const void* input;
   void* output;
+  DataType output_type;  ///< It counts only if it is a 16-bit float.
 };
 
 /// So many running values fit in the first-level cache.
@@ -19,11 +20,12 @@ inline constexpr int64_t max_block_lines = 1024;
 
 struct LineLoops {
   /// Each line's result goes to `output[outer * whole.inner + inner]`.
-  void (*reduce)(const LineBlock& block, math::Finish finish);
+  void (*reduce)(LineBlock block, math::Finish finish);
   /// The output is laid out as the input is.
-  void (*accumulate)(const LineBlock& block, bool exclusive, bool reverse);
+  void (*accumulate)(LineBlock block, bool exclusive, bool reverse);
 };
 
+/// For an input of `type`, combined in its compute type.
 /// Throws `UnsupportedError` for a type that lines are not combined in.
 LineLoops line_loops(math::Reducer reducer, DataType type);
 

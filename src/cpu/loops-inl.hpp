@@ -87,11 +87,8 @@ HWY_INLINE void write(FloatMask x, std::uint8_t* target, int64_t count) {
 // Elsewhere Highway emulates float16, and loses infinities and NaN.
 #if HWY_TARGET <= HWY_AVX2
 using HalfTag = hn::Rebind<hwy::float16_t, FloatTag>;
-using HalfBitsTag = hn::Rebind<std::uint16_t, FloatTag>;
 
-HWY_INLINE Floats read(const Float16* source, int64_t count) {
-  return hn::PromoteTo(FloatTag(), hn::BitCast(HalfTag(), load_some(HalfBitsTag(), &source->bits, count)));
-}
+HWY_INLINE Floats read(const Float16* source, int64_t count) { return load_first(source, count); }
 
 HWY_INLINE void write(Floats x, Float16* target, int64_t count) {
   store_some(HalfBitsTag(), hn::BitCast(HalfBitsTag(), hn::DemoteTo(HalfTag(), x)), &target->bits, count);

@@ -55,16 +55,28 @@ class LineKernel {
  public:
   template <class Parameters>
   LineKernel(const Parameters& parameters, Device& /*device*/)
-      : reducer_(parameters.reducer),
-        type_(parameters.type),
-        width_(size_of(type_)),
-        loops_(line_loops(reducer_, type_)) {}
+      : reducer_(parameters.reducer), type_(parameters.type) {}
 
  protected:
+  /// How a stage reads its input.
+  struct Source {
+    math::Address address;
+    int64_t width;
+    LineLoops loops;
+
+    const void* at(int64_t offset, const Stream& stream) const {
+      return stream.resolve<void>(address + offset * width);
+    }
+  };
+
+  DataType type_at(math::Address address) const { return is_half(address.type) ? address.type : type_; }
+
+  Source source(math::Address input) const {
+    return {input, size_of(type_at(input)), line_loops(reducer_, type_at(input))};
+  }
+
   math::Reducer reducer_;
   DataType type_;
-  int64_t width_;
-  LineLoops loops_;
 };
 
 class Reduce : public LineKernel {
@@ -77,7 +89,7 @@ class Reduce : public LineKernel {
   struct Args {
     const Reduce* kernel;
     Split split;
-    math::Address input;
+    Source input;
     math::Address output;
     const Args* next;
   };
@@ -87,26 +99,27 @@ class Reduce : public LineKernel {
     const bool divisible = info_of(reducer_).finish == math::Finish::value;
     const Split split(reduce.lines, divisible ? std::max<int64_t>(256, 16384 / inner) : extent,
                       type_ == DataType::float32 ? 0.04 : 0.2);
-    if (split.parts == 1) return {this, split, reduce.input, reduce.output, nullptr};
-    const int64_t bytes = outer * split.parts * inner * width_;
+    if (split.parts == 1) return {this, split, source(reduce.input), reduce.output, nullptr};
+    const int64_t bytes = outer * split.parts * inner * size_of(type_);
     Parameters rest = reduce;
     rest.lines.extent = split.parts;
     rest.input = binder.scratch(bytes);
-    return {this, split, reduce.input, rest.input, new (binder.table<Args>(1)) Args(bind(rest, binder))};
+    return {this, split, source(reduce.input), rest.input,
+            new (binder.table<Args>(1)) Args(bind(rest, binder))};
   }
 
   static void launch(const Args& args, Stream& stream) {
     const Reduce& kernel = *args.kernel;
     const Split& split = args.split;
     const math::Finish finish = info_of(kernel.reducer_).finish;
-    const int64_t output_width = finish == math::Finish::value ? kernel.width_ : size_of(DataType::int64);
+    const int64_t output_width =
+        size_of(finish == math::Finish::value ? kernel.type_at(args.output) : DataType::int64);
     split.run(stream.pool(), [&](const math::Lines& start, const math::Lines& size) {
       const int64_t part = start.extent > 0 ? start.extent / split.part_length : 0;
       const int64_t place = (start.outer * split.parts + part) * split.lines.inner + start.inner;
-      kernel.loops_.reduce(
-          {split.lines, size, stream.resolve<void>(args.input + split.offset_of(start) * kernel.width_),
-           stream.resolve<void>(args.output + place * output_width)},
-          finish);
+      args.input.loops.reduce({split.lines, size, args.input.at(split.offset_of(start), stream),
+                               stream.resolve<void>(args.output + place * output_width), args.output.type},
+                              finish);
     });
     if (args.next != nullptr) launch(*args.next, stream);
   }
@@ -124,20 +137,24 @@ class Accumulate : public LineKernel {
   struct Args {
     const Accumulate* kernel;
     const Parameters* work;
+    Source input;
     Split split;
   };
 
   Args bind(const Parameters& work, runtime::Binder& /*binder*/) const {
-    return {this, &work, Split(work.lines, work.lines.extent, work.lines.inner == 1 ? 0.6 : 0.15)};
+    return {this, &work, source(work.input),
+            Split(work.lines, work.lines.extent, work.lines.inner == 1 ? 0.6 : 0.15)};
   }
 
   static void launch(const Args& args, Stream& stream) {
     const Parameters& work = *args.work;
+    const int64_t output_width = size_of(args.kernel->type_at(work.output));
     args.split.run(stream.pool(), [&](const math::Lines& start, const math::Lines& size) {
-      const int64_t offset = args.split.offset_of(start) * args.kernel->width_;
-      args.kernel->loops_.accumulate({work.lines, size, stream.resolve<void>(work.input + offset),
-                                      stream.resolve<void>(work.output + offset)},
-                                     work.exclusive, work.reverse);
+      const int64_t offset = args.split.offset_of(start);
+      args.input.loops.accumulate(
+          {work.lines, size, args.input.at(offset, stream),
+           stream.resolve<void>(work.output + offset * output_width), work.output.type},
+          work.exclusive, work.reverse);
     });
   }
 

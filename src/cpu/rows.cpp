@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "cpu/conversion.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "math/kernels.hpp"
@@ -84,12 +85,10 @@ HWY_INLINE void softmax_row(const Row row, const float* input, float* output) {
 
 }  // namespace
 
-HWY_FLATTEN void softmax_rows(const math::Softmax& softmax, const Stream& stream, int64_t begin,
-                              int64_t end) {
+HWY_FLATTEN void softmax_rows(const math::Softmax& softmax, const Stream& /*stream*/, const float* input,
+                              float* output, int64_t rows) {
   const int64_t columns = softmax.columns;
-  const auto* input = stream.resolve<const float>(softmax.input);
-  auto* output = stream.resolve<float>(softmax.output);
-  for (int64_t start = begin * columns; start < end * columns; start += columns) {
+  for (int64_t start = 0; start < rows * columns; start += columns) {
     if (softmax.logarithm) {
       softmax_row<true>(Row(columns), input + start, output + start);
     } else {
@@ -98,16 +97,14 @@ HWY_FLATTEN void softmax_rows(const math::Softmax& softmax, const Stream& stream
   }
 }
 
-HWY_FLATTEN void normalize_rows(const math::Normalize& normalize, const Stream& stream, int64_t begin,
-                                int64_t end) {
+HWY_FLATTEN void normalize_rows(const math::Normalize& normalize, const Stream& stream, const float* input,
+                                float* output, int64_t rows) {
   const int64_t columns = normalize.columns;
   const Row row(columns);
   const Floats count = broadcast(static_cast<float>(columns));
   const auto* scale = stream.resolve<const float>(normalize.scale);
   const auto* bias = stream.resolve<const float>(normalize.bias);
-  for (int64_t start = begin * columns; start < end * columns; start += columns) {
-    const float* input = stream.resolve<const float>(normalize.input) + start;
-    float* output = stream.resolve<float>(normalize.output) + start;
+  for (; rows > 0; --rows, input += columns, output += columns) {
     Floats last = row.load_last(input);
     const Floats mean = normalize.center
                             ? row.sum(last, [=](int64_t i) HWY_ATTR { return load(input + i); }) / count
@@ -142,29 +139,71 @@ HWY_EXPORT(softmax_rows);
 HWY_EXPORT(normalize_rows);
 
 template <class Work>
-struct RowKernel {
+class RowKernel {
+ public:
   using Parameters = Work;
+  /// `output` may be `input`.
+  using Compute = void (*)(const Work& work, const Stream& stream, const float* input, float* output,
+                           int64_t rows);
 
   struct Args {
     Work work;
-    void (*compute)(const Work& work, const Stream& stream, int64_t begin, int64_t end);
+    Compute compute;
     double nanoseconds;
+    // Rows of 16-bit floats go through each thread's own scratch, a few at a time.
+    Conversion widen;
+    Conversion narrow;
+    int64_t rows_at_once = 0;
+    int64_t scratch_bytes = 0;
+    math::Address scratch;
   };
 
+  RowKernel(const Work& /*work*/, Device& device) : threads_(device.pool().size()) {}
+
   static void launch(const Args& args, Stream& stream) {
-    parallel_for(stream.pool(), args.work.rows, args.nanoseconds,
-                 [&](int64_t begin, int64_t end) { args.compute(args.work, stream, begin, end); });
+    const Work& work = args.work;
+    parallel_for(stream.pool(), work.rows, args.nanoseconds, [&](int64_t begin, int64_t end, int thread) {
+      auto* scratch = stream.resolve<float>(args.scratch + thread * args.scratch_bytes);
+      for (int64_t row = begin; row < end; row += args.rows_at_once) {
+        const int64_t rows = std::min(args.rows_at_once, end - row);
+        const auto* input = stream.resolve<const float>(work.input.element(row * work.columns));
+        auto* output = stream.resolve<float>(work.output.element(row * work.columns));
+        if (args.widen) args.widen(input, scratch, rows * work.columns);
+        args.compute(work, stream, args.widen ? scratch : input, args.narrow ? scratch : output, rows);
+        if (args.narrow) args.narrow(scratch, output, rows * work.columns);
+      }
+    });
   }
 
  protected:
-  static double estimate(const Work& work, double per_element) {
-    return static_cast<double>(work.rows) * (10 + per_element * static_cast<double>(work.columns));
+  Args plan(const Work& work, Compute compute, double nanoseconds_per_element,
+            runtime::Binder& binder) const {
+    Args args{
+        work,
+        compute,
+        static_cast<double>(work.rows) * (10 + nanoseconds_per_element * static_cast<double>(work.columns)),
+        {work.input.type, DataType::float32},
+        {DataType::float32, work.output.type},
+        work.rows};
+    if (!args.widen && !args.narrow) return args;
+    constexpr int64_t floats_at_once = 2048;
+    args.rows_at_once = divide_up(floats_at_once, work.columns);
+    args.scratch_bytes =
+        divide_up(args.rows_at_once * work.columns * int64_t{sizeof(float)}, memory_alignment) *
+        memory_alignment;
+    args.scratch = binder.scratch(threads_ * args.scratch_bytes);
+    return args;
   }
+
+ private:
+  int threads_;
 };
 
 struct Softmax : RowKernel<math::Softmax> {
-  static Args bind(const Parameters& softmax, runtime::Binder& /*binder*/) {
-    return {softmax, SUPPLE_DISPATCH(softmax_rows), estimate(softmax, 0.2)};
+  using RowKernel::RowKernel;
+
+  Args bind(const Parameters& softmax, runtime::Binder& binder) const {
+    return plan(softmax, SUPPLE_DISPATCH(softmax_rows), 0.2, binder);
   }
 
   static std::string describe(const Args& args) {
@@ -174,8 +213,10 @@ struct Softmax : RowKernel<math::Softmax> {
 };
 
 struct Normalize : RowKernel<math::Normalize> {
-  static Args bind(const Parameters& normalize, runtime::Binder& /*binder*/) {
-    return {normalize, SUPPLE_DISPATCH(normalize_rows), estimate(normalize, 0.1)};
+  using RowKernel::RowKernel;
+
+  Args bind(const Parameters& normalize, runtime::Binder& binder) const {
+    return plan(normalize, SUPPLE_DISPATCH(normalize_rows), 0.1, binder);
   }
 
   static std::string describe(const Args& args) {

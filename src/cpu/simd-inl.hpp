@@ -11,6 +11,8 @@
 
 #include <cstdint>
 
+#include <supple/data_type.hpp>
+
 #include "cpu/simd.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -68,8 +70,32 @@ HWY_INLINE Floats load_first(const float* source, std::int64_t count) {
   return load_some(FloatTag(), source, count);
 }
 
+using HalfBitsTag = hn::Rebind<std::uint16_t, FloatTag>;
+
+HWY_INLINE Floats load_first(const BFloat16* source, std::int64_t count) {
+  const auto bits = hn::PromoteTo(IntTag(), load_some(HalfBitsTag(), &source->bits, count));
+  return hn::BitCast(FloatTag(), hn::ShiftLeft<16>(bits));
+}
+
+HWY_INLINE Floats load_first(const Float16* source, std::int64_t count) {
+  const auto halves = load_some(HalfBitsTag(), &source->bits, count);
+#if HWY_TARGET <= HWY_AVX2 || HWY_ARCH_ARM_A64
+  return hn::PromoteTo(FloatTag(), hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>(), halves));
+#else
+  // Highway's emulation loses infinities and NaN. Here the exponent's bias is changed by a multiplication.
+  const auto bits = hn::ShiftLeft<16>(hn::PromoteTo(IntTag(), halves));
+  const Floats magnitude =
+      hn::BitCast(FloatTag(), hn::ShiftRight<3>(bits & hn::Set(IntTag(), INT32_MAX))) * broadcast(0x1p112F);
+  const Floats beyond = hn::IfThenElseZero(magnitude >= broadcast(0x1p16F), hn::Inf(FloatTag()));
+  return hn::CopySignToAbs(hn::Or(magnitude, beyond), hn::BitCast(FloatTag(), bits));
+#endif
+}
+
+HWY_INLINE Floats load(const Float16* source) { return load_first(source, lanes); }
+HWY_INLINE Floats load(const BFloat16* source) { return load_first(source, lanes); }
+
 /// The other lanes are those of `rest`.
-HWY_INLINE Floats load_first(const float* source, std::int64_t count, Floats rest) {
+HWY_INLINE Floats load_first(const auto* source, std::int64_t count, Floats rest) {
   return hn::IfThenElse(first_lanes(count), load_first(source, count), rest);
 }
 

@@ -94,6 +94,8 @@ struct Node {
   /// Whether it stays even if nothing uses its outputs, or the symbols that they bind.
   bool must_run() const;
   bool is_view() const;
+  /// Whether it computes in float32 on tensors that may be 16-bit floats.
+  bool takes_halves() const;
 };
 
 template <class Op>

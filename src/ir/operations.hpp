@@ -126,6 +126,9 @@ struct Map {
   bool operator==(const Map&) const = default;
 };
 
+// Where the next ones compute in float32, they read and write 16-bit floats as well, except as a bias or a
+// norm's scale. A product or a convolution narrows its result by a Cast at the end of its epilogue.
+
 /// The `axes` are sorted, and stay with size 1. The `arg` reducers take one.
 struct Reduce {
   static constexpr const char* name = "reduce";

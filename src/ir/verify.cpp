@@ -16,6 +16,11 @@ bool broadcasts(std::span<const Dim> from, std::span<const Dim> to) {
          });
 }
 
+/// Whether a kernel that computes in float32 can read and write it.
+bool holds_floats(Value x) { return math::compute_type(x.type()) == DataType::float32; }
+
+bool computed_alike(Value a, Value b) { return a.type() == b.type() || (holds_floats(a) && holds_floats(b)); }
+
 std::span<const Dim> leading(const Shape& shape) { return std::span(shape).first(shape.size() - 2); }
 
 /// Checks one node against its operation's contract.
@@ -79,7 +84,8 @@ class Contract {
 
   void check(const Scatter& op) const {
     check_route(op.sources, std::span(inputs_).subspan(2), inputs_.at(1));
-    expect_like(op.reducer ? computed() : inputs_[0], inputs_[1].type());
+    expect_like(op.reducer ? computed() : inputs_[0]);
+    expect(inputs_[1].type() == output_.type(), "the updates must have the output's type");
   }
 
   void check(const Locate&) const {
@@ -109,16 +115,16 @@ class Contract {
     Shape shape = computed().shape();
     for (const int axis : op.axes) shape.at(axis) = 1;
     expect(std::ranges::is_sorted(op.axes) && shape == output_.shape(), "the axes must stay, with size 1");
-    expect(op.reducer < math::Reducer::arg_max ? output_.type() == inputs_[0].type()
+    expect(op.reducer < math::Reducer::arg_max ? computed_alike(output_, inputs_[0])
                                                : output_.type() == DataType::int64 && op.axes.size() == 1,
            "the output must fit the reducer");
   }
 
-  void check(const Accumulate&) const { expect_like(computed(), output_.type()); }
-  void check(const Softmax&) const { expect_like(inputs_.at(0), DataType::float32); }
+  void check(const Accumulate&) const { expect_like(computed()); }
+  void check(const Softmax&) const { expect_rows(); }
 
   void check(const Normalize&) const {
-    expect_like(inputs_.at(0), DataType::float32);
+    expect_rows();
     expect_vector(inputs_.at(1), output_.size(-1));
     expect_vector(inputs_.at(2), output_.size(-1));
   }
@@ -126,22 +132,22 @@ class Contract {
   void check(const MatMul& op) const {
     const Value a = computed();
     const Value b = inputs_.at(1);
-    expect(a.type() == b.type() && a.type() == output_.type(), "the types must agree");
+    expect(computed_alike(a, b) && computed_alike(a, output_), "the types must agree");
     expect(a.rank() >= 2 && b.rank() >= 2 && a.size(-2) == output_.size(-2) &&
                b.size(-1) == output_.size(-1) && broadcasts(leading(a.shape()), leading(output_.shape())) &&
                broadcasts(leading(b.shape()), leading(output_.shape())),
            "the matrices must fit the output");
-    expect(a.type() == DataType::float32 || (!inputs_.at(2) && op.epilogue.empty()),
+    expect(holds_floats(a) || (!inputs_.at(2) && op.epilogue.empty()),
            "only float32 has a bias or an epilogue");
     expect_vector(inputs_.at(2), output_.size(-1));
-    check_epilogue(op.epilogue, output_.shape());
+    if (holds_floats(a)) check_epilogue(op.epilogue, output_.shape(), output_.type());
   }
 
   void check(const Conv& op) const {
     expect_windowed(inputs_.at(0), op.windows);
     expect_windowed(inputs_.at(1), op.windows);
     expect_vector(inputs_.at(2), output_.size(1));
-    check_epilogue(op.epilogue, output_.shape());
+    check_epilogue(op.epilogue, output_.shape(), output_.type());
   }
 
   void check(const Pool& op) const { expect_windowed(inputs_.at(0), op.windows); }
@@ -151,13 +157,13 @@ class Contract {
     const Value key = inputs_.at(1);
     const Value value = inputs_.at(2);
     for (const Value x : {query, key, value, output_}) {
-      expect(x.type() == DataType::float32 && x.rank() == 4 && x.size(0) == output_.size(0),
-             "all must be float32, with four axes and the same batch");
+      expect(holds_floats(x) && x.rank() == 4 && x.size(0) == output_.size(0),
+             "all must be floats, with four axes and the same batch");
     }
     expect(key.size(1) == value.size(1) && key.size(2) == value.size(2) && key.size(3) == query.size(3) &&
                output_.shape() == Shape{query.size(0), query.size(1), query.size(2), value.size(3)},
            "the sizes must agree");
-    check_epilogue(op.scores, {query.size(0), query.size(1), query.size(2), key.size(2)});
+    check_epilogue(op.scores, {query.size(0), query.size(1), query.size(2), key.size(2)}, DataType::float32);
   }
 
   void check(const Require&) const { expect(node_.outputs.empty(), "there may be no output"); }
@@ -205,7 +211,9 @@ class Contract {
   /// The first input, of a kernel that does arithmetic on it.
   Value computed() const {
     const DataType type = inputs_.at(0).type();
-    expect(type == math::compute_type(type) && type != DataType::boolean, "kernels must have the type");
+    expect((type == math::compute_type(type) || (is_half(type) && node_.takes_halves())) &&
+               type != DataType::boolean,
+           "kernels must have the type");
     return inputs_[0];
   }
 
@@ -216,9 +224,14 @@ class Contract {
     return shape == output_.shape();
   }
 
-  void expect_like(Value x, DataType type) const {
-    expect(x.type() == type && output_.type() == type && x.shape() == output_.shape() && x.rank() > 0,
+  void expect_like(Value x) const {
+    expect(computed_alike(x, output_) && x.shape() == output_.shape() && x.rank() > 0,
            "the output must be like the input");
+  }
+
+  void expect_rows() const {
+    expect(holds_floats(inputs_.at(0)), "the rows must be floats");
+    expect_like(inputs_[0]);
   }
 
   void expect_vector(Value x, Dim size) const {
@@ -226,8 +239,9 @@ class Contract {
   }
 
   void expect_windowed(Value x, const std::vector<Window>& windows) const {
-    expect(x.type() == DataType::float32 && x.rank() == std::ssize(windows) + 2 && x.rank() == output_.rank(),
-           "there must be a window for each spatial axis, and float32 elements");
+    expect(holds_floats(x) && holds_floats(output_) && x.rank() == std::ssize(windows) + 2 &&
+               x.rank() == output_.rank(),
+           "there must be a window for each spatial axis, and floats");
   }
 
   /// How the first input is indexed at each position of `picked`.
@@ -243,10 +257,9 @@ class Contract {
     }
   }
 
-  void check_epilogue(const Tape& tape, const Shape& shape) const {
+  void check_epilogue(const Tape& tape, const Shape& shape, DataType type) const {
     const auto operands = std::span(inputs_).subspan(first_epilogue_input);
-    expect(type_of(tape, {DataType::float32}, operands, shape) == DataType::float32,
-           "an epilogue must give float32");
+    expect(type_of(tape, {DataType::float32}, operands, shape) == type, "an epilogue gives the wrong type");
   }
 
   /// Checks a tape whose inputs are those with `types`, then `operands`, and gives the type of its value.

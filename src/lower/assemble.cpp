@@ -128,7 +128,7 @@ class RegionAssembler {
       const int buffer = layout.buffer;
       const Dim offset = layout.offset * size_of(layout.type);
       const auto [base, start] = locate(buffer);
-      const math::Address address{0, base};
+      const math::Address address{0, base, layout.type};
       std::memcpy(&words[word_of(field)], &address, sizeof address);
       const Register total = offset == 0 ? start : sizes_.emit(IntegerOp::add, start, sizes_.compile(offset));
       region_.size_words.emplace_back(word_of(&field->offset), total);

@@ -75,7 +75,7 @@ Layout Emitter::lower(const ir::Reduce& op, Value result) {
   Layout output = allocate(result.type(), result.shape(), order);
   auto [launch, kernel] = start<math::Reduce>(output, sizes[1]);
   kernel.reducer = op.reducer;
-  kernel.type = input.type;
+  kernel.type = math::compute_type(input.type);
   set_lines(launch, kernel.lines, sizes);
   launch.read(kernel.input, input);
   launch.write(kernel.output, output);
@@ -86,7 +86,10 @@ Layout Emitter::lower(const ir::Accumulate& op, Value result) {
   const auto [input, order, sizes] = as_lines(result.input(0), {op.axis});
   Layout output = allocate(result.type(), result.shape(), order);
   auto [launch, kernel] = start<math::Accumulate>(output, 1);
-  kernel = {.reducer = op.reducer, .type = input.type, .exclusive = op.exclusive, .reverse = op.reverse};
+  kernel = {.reducer = op.reducer,
+            .type = math::compute_type(input.type),
+            .exclusive = op.exclusive,
+            .reverse = op.reverse};
   set_lines(launch, kernel.lines, sizes);
   launch.read(kernel.input, input);
   launch.write(kernel.output, output);

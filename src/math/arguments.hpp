@@ -15,10 +15,14 @@ namespace supple::math {
 struct Address {
   int64_t offset = 0;
   std::int32_t base = 0;
+  /// Of the elements there. It tells a kernel that computes in float32 which of its tensors are 16-bit
+  /// floats.
+  DataType type = DataType::float32;
 
   /// False for an optional operand that is absent.
   constexpr explicit operator bool() const { return base != 0; }
-  constexpr Address operator+(int64_t bytes) const { return {offset + bytes, base}; }
+  constexpr Address operator+(int64_t bytes) const { return {offset + bytes, base, type}; }
+  constexpr Address element(int64_t index) const { return *this + index * size_of(type); }
 };
 
 /// A list inside an argument block. It lives as long as the plan that was bound with it.

@@ -5,6 +5,10 @@
 //
 // A kernel is never bound with an empty output, though what it sums over may be empty. Outputs are dense and
 // row-major unless they have strides, and overlap no input. Addresses are aligned to their element only.
+//
+// A kernel that computes in float32 also reads and writes float16 and bfloat16, as each address's type says.
+// Only biases and a norm's scale must be float32. A product or a convolution narrows in its epilogue's last
+// step.
 
 #include "math/arguments.hpp"
 #include "math/reducers.hpp"
@@ -106,7 +110,7 @@ struct Accumulate {
   Address output;
 };
 
-/// Softmax, or its logarithm, of each float32 row. A row with a NaN or with nothing but -inf gives NaN.
+/// Softmax, or its logarithm, of each row, in float32. A row with a NaN or with nothing but -inf gives NaN.
 struct Softmax {
   static constexpr const char* name = "softmax";
   bool logarithm = false;
@@ -116,7 +120,7 @@ struct Softmax {
   Address output;
 };
 
-/// For each float32 row: subtracts the mean if `center`, divides by `sqrt(mean of squares + epsilon)`,
+/// For each row, in float32: subtracts the mean if `center`, divides by `sqrt(mean of squares + epsilon)`,
 /// then applies `scale` and `bias`, which are optional and have one element for each column.
 struct Normalize {
   static constexpr const char* name = "normalize";
@@ -130,12 +134,13 @@ struct Normalize {
   Address output;
 };
 
-/// A strided view of a float32 constant that a kernel may pack in `prepare`. Nothing in it is `unknown`.
+/// A strided view of a constant of floats that a kernel may pack in `prepare`. Nothing in it is `unknown`.
 struct ConstantView {
   Weight* weight = nullptr;
   int64_t offset = 0;  ///< In elements.
   Array<int64_t> sizes;
   Array<int64_t> strides;
+  DataType type = DataType::float32;
 };
 
 /// `output[batch..., rows, columns] = epilogue(a[batch..., rows, depth] * b[batch..., depth, columns] +

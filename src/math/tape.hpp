@@ -39,7 +39,8 @@ inline constexpr int max_tape_inputs = max_fused_inputs + 1;
 inline constexpr int max_tape_instructions = max_fused_instructions + 1;
 
 /// Elementwise work on a kernel's float32 results, before they leave the cache; none if the tape has no
-/// instructions. Input 0 of the tape is the result, input `i` is `operands[i - 1]`, and the value is float32.
+/// instructions. Input 0 of the tape is the result, input `i` is `operands[i - 1]`, and the value is float32,
+/// or what a last Cast stores it as.
 struct Epilogue {
   Tape tape;
   Array<Operand> operands;

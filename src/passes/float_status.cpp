@@ -19,6 +19,10 @@ bool can_fault(Formula formula, DataType from, DataType to) {
   return math::faults_of(formula) != math::Faults::never;
 }
 
+bool narrows(const Node& node) {
+  return is_half(node.outputs[0].type()) && node.inputs[0].type() != node.outputs[0].type();
+}
+
 bool may_be_float(Value x) { return x && (x.opaque() || is_float(x.type())); }
 
 class Watcher {
@@ -51,11 +55,11 @@ class Watcher {
   template <class Op>
   void watch(Op& op, Node& node) {
     if constexpr (std::is_same_v<Op, Reduce> || std::is_same_v<Op, Accumulate>) {
-      if (op.reducer <= math::Reducer::product) scan(node, node.inputs);
+      if (op.reducer <= math::Reducer::product || narrows(node)) scan(node, node.inputs);
     } else if constexpr (std::is_same_v<Op, Scatter>) {
       if (op.reducer && *op.reducer <= math::Reducer::product) scan(node, node.inputs);
     } else if constexpr (std::is_same_v<Op, Pool>) {
-      if (op.pooling != math::Pooling::max) scan(node, node.inputs);
+      if (op.pooling != math::Pooling::max || narrows(node)) scan(node, node.inputs);
     } else if constexpr (std::is_same_v<Op, Softmax> || std::is_same_v<Op, Normalize>) {
       scan(node, node.inputs);
     } else if constexpr (std::is_same_v<Op, Custom>) {
@@ -94,12 +98,6 @@ class Watcher {
       settle.results.push_back(result(is_whole ? Evidence::doubts : Evidence::scan_if_doubted, origin));
       results.push_back(is_whole ? Value() : slice(output, output.rank() - 1, start, columns));
       start = start + columns;
-    }
-    if (output.type() != epilogue.back().type) {  // The kernel narrows as it stores.
-      settle.results.push_back(result(Evidence::scan, epilogue.back().origin != nullptr
-                                                          ? epilogue.back().origin
-                                                          : blame.parts[0].origin));
-      results.push_back(output);
     }
     emit_settle(std::move(settle), std::move(results), std::span(node.inputs).first(first_epilogue_input));
   }

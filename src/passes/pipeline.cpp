@@ -19,6 +19,9 @@ void optimize(ir::Module& module) {
   fold_constants(module);
   hoist_invariants(module);
 
+  // Casts go before Maps could join one to the next, and leave float32 between two kernels.
+  rewrite(module, {absorb_casts});
+
   // Fuse the rest. Maps come first, since only then has a product under a branching formula a single user.
   rewrite(module, {fuse_maps});
   rewrite(module, {simplify_view, fuse_maps, fuse_epilogue, extract_bias, sink_views, merge_repeats()});

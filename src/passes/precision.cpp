@@ -53,10 +53,6 @@ Magnitude magnitude_of(const Tape& tape, std::vector<Magnitude> values) {
   return values.back();
 }
 
-bool moves_elements(const Node& node) {
-  return node.is_view() || node.as<Concat>() != nullptr || node.as<Gather>() != nullptr;
-}
-
 class Narrower {
  public:
   Narrower(Module& module, DataType narrow, const std::function<bool(std::string_view)>& overflowed)

@@ -45,6 +45,10 @@ bool may_fail(const Node& node) {
   });
 }
 
+bool moves_elements(const Node& node) {
+  return node.is_view() || node.as<Concat>() != nullptr || node.as<Gather>() != nullptr;
+}
+
 Value viewed_constant(Value value) {
   value = above_views(value);
   return value.as<Constant>() != nullptr ? value : Value();

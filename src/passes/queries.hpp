@@ -15,6 +15,9 @@ std::optional<math::Formula> formula_of(ir::Value value);
 /// Whether running the node can stop the run because of the elements that it meets.
 bool may_fail(const ir::Node& node);
 
+/// Whether its elements are those of its inputs, whatever their type: a view, a Concat or a Gather.
+bool moves_elements(const ir::Node& node);
+
 /// The constant that `value` is a view of, or null.
 ir::Value viewed_constant(ir::Value value);
 
