@@ -67,7 +67,7 @@ class Narrower {
 
  private:
   struct Facts {
-    bool is_activation = false;  ///< It is made from a float input or a weight.
+    bool is_activation = false;  ///< It is made from a float input or a weight, and not only from their sums.
     bool may_narrow = false;     ///< As far as its producer goes.
     Magnitude magnitude = ordinary;
     bool is_pinned = false;  ///< A user needs it as float32.
@@ -108,8 +108,11 @@ class Narrower {
       const bool is_weight = *result.count().constant() >= min_weight_count;
       return {is_weight, is_weight && is_wide};
     }
-    const bool is_activation =
-        std::ranges::any_of(node.inputs, [&](Value input) { return input && facts(input).is_activation; });
+    // A variance may be the small difference of two sums, and there are few of those to store.
+    const bool is_sum = node.as<Reduce>() != nullptr && node.as<Reduce>()->reducer == math::Reducer::sum;
+    const bool is_activation = !is_sum && std::ranges::any_of(node.inputs, [&](Value input) {
+      return input && facts(input).is_activation;
+    });
     if (!moves_elements(node)) {
       const bool has_overflowed = std::ranges::any_of(node.origins, std::cref(overflowed_));
       return {is_activation, is_activation && is_wide, has_overflowed ? large : result_magnitude(node)};

@@ -21,6 +21,7 @@ void widen_halves(ir::Module& module);
 /// - the inputs and outputs of graphs, and of nodes with effects;
 /// - weights out of range, biases, and what is made from integers and small constants alone, as positions
 /// are;
+/// - sums along axes, and the statistics made from them;
 /// - masks and indices, which reach nothing but a softmax or an integer;
 /// - the results of kernels with an origin that has `overflowed`, and whatever carries their large values.
 ///

@@ -22,6 +22,11 @@ def assert_outputs_agree(actual, expected):
         assert_agrees(actual[name], expected[name], name)
 
 
+def cosine(a, b):
+    a, b = (array.astype(np.float64).ravel() for array in (a, b))
+    return a @ b / (np.linalg.norm(a) * np.linalg.norm(b))
+
+
 def at_once(job):
     """Calls `job(index)` from several threads that start together, and gives their results."""
     barrier = threading.Barrier(THREADS)
