@@ -43,8 +43,8 @@ class Finder {
     if (const auto* op = node.as<Custom>()) return op->results.empty() ? math::non_finite : 0;
     if (node.has_effects()) return 0;
     const Value result = node.outputs[0];
-    const std::uint8_t onward = result.type() != DataType::boolean ? harmless_[result.id()] : 0;
-    if (moves_elements(node)) return node.as<Gather>() == nullptr || input == 0 ? onward : 0;
+    const std::uint8_t onward = is_float(result.type()) ? harmless_[result.id()] : 0;
+    if (node.is_view() || node.as<Concat>() != nullptr || node.as<Gather>() != nullptr) return onward;
     if (node.as<Softmax>() != nullptr) return node.as<Softmax>()->logarithm ? 0 : math::minus_infinity;
     // A softmax that is spelt out takes the largest score from each, and then the exponential.
     if (node.as<Reduce>() != nullptr) return is_peak_[result.id()] ? math::minus_infinity : 0;
@@ -56,11 +56,7 @@ class Finder {
                    ? std::uint8_t{math::minus_infinity}
                    : onward;
       case Formula::IsNaN: return math::nan;
-      case Formula::Where:
-        // Logarithmic buckets of distances take the logarithm of 0 too, and then choose another integer
-        // there.
-        if (is_integer(result.type())) return math::minus_infinity;
-        return onward | (input == 2 && removes_nan(node) ? math::nan : 0);
+      case Formula::Where: return onward | (input == 2 && removes_nan(node) ? math::nan : 0);
       case Formula::Add:
       case Formula::Mul:
       case Formula::Max:

@@ -160,6 +160,7 @@ TEST(MatMul, JoinsWeightsAndGivesTheirBytesBack) {
                            array(views),
                            {},
                            {},
+                           {},
                            result.address()});
     result.expect(expected);
     EXPECT_TRUE(original.expired());
@@ -186,6 +187,7 @@ void check_type() {
                          depth,
                          {address(a.data()), array(a_strides)},
                          {address(b.data()), array(b_strides)},
+                         {},
                          {},
                          {},
                          {},

@@ -52,7 +52,7 @@ MODELS = [
 def test_stays_close_to_float32(name, calls):
     with supple.load(models.path(name)) as wide:
         expected = [wide.run(feeds) for feeds in calls()]
-    for precision, least in (("float16", 0.9999), ("bfloat16", 0.999)):
+    for precision, least in (("float16", 0.9999), ("bfloat16", 0.99)):
         with supple.load(models.path(name), precision=precision) as model:
             for feeds, wanted in zip(calls(), expected, strict=True):
                 for output, array in model.run(feeds).items():

@@ -68,6 +68,19 @@ def check_carried_state(g: Chooser, model: supple.Model, plain: supple.Model, to
         state = {x.name: expected[y.name] if expected[y.name].size else before[x.name] for y, x in g.carried}
 
 
+def check_other_precision(data: bytes, precision: str, optimize: bool, feeds: dict, expected: dict) -> bool:
+    """Gives whether the results are close. Not all can be: rounding may tip a comparison."""
+    actual = outcome(supple.load(data, threads=1, precision=precision, optimize=optimize), feeds)
+    if not isinstance(actual, dict):
+        return False
+    assert [array.dtype for array in actual.values()] == [array.dtype for array in expected.values()]
+    try:
+        assert_close(actual, expected, 0.1 if precision == "bfloat16" else 2e-2, precision)
+    except AssertionError:
+        return False
+    return True
+
+
 def check(g: Chooser, proto: onnx.ModelProto) -> int:
     """Gives the number of calls that the reference could check."""
     data = proto.SerializeToString()
@@ -126,3 +139,17 @@ def test_random_graphs_agree(first):
             print(onnx.printer.to_text(proto))
             raise AssertionError(f"seed {seed}") from error
     assert checked >= len(seeds), "the reference must have checked at least a third of the calls"
+
+
+@pytest.mark.parametrize("first", SEEDS[:: 4 * BATCH])
+def test_random_graphs_stay_close_at_other_precisions(first):
+    close = {}
+    for seed in range(first, first + BATCH):
+        g, outputs = generate(seed)
+        data = g.model(outputs).SerializeToString()
+        feeds = g.feeds(**{name: g.one_of(1, 2, 3, 17) for name in (*SYMBOLS, "past")})
+        expected = supple.load(data, threads=1).run(feeds)
+        for precision in ("float16", "bfloat16", "float32"):
+            close[seed, precision] = check_other_precision(data, precision, g.chance(0.7), feeds, expected)
+    far = [case for case, is_close in close.items() if not is_close]
+    assert len(far) <= len(close) // 50, far
