@@ -29,7 +29,7 @@ constexpr Loop make_cast_loop() {
   if constexpr (from == to && from != DataType::boolean) {
     using Bits = hwy::UnsignedFromSize<sizeof(To)>;
     return RowLoop<ByElements<Convert<Bits>>, Bits, Bits>::run;
-  } else if constexpr (HWY_TARGET <= HWY_AVX2 && (from == DataType::float16 || to == DataType::float16) &&
+  } else if constexpr (SUPPLE_CONVERTS_FLOAT16 && (from == DataType::float16 || to == DataType::float16) &&
                        (from == DataType::float32 || to == DataType::float32)) {
     return RowLoop<ByVectors<Unchanged>, To, From>::run;
   } else if constexpr (direct) {

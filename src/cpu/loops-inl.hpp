@@ -84,15 +84,9 @@ HWY_INLINE void write(FloatMask x, std::uint8_t* target, int64_t count) {
   store_some(ByteTag(), hn::DemoteTo(ByteTag(), words), target, count);
 }
 
-// Elsewhere Highway emulates float16, and loses infinities and NaN.
-#if HWY_TARGET <= HWY_AVX2
-using HalfTag = hn::Rebind<hwy::float16_t, FloatTag>;
-
+#if SUPPLE_CONVERTS_FLOAT16
 HWY_INLINE Floats read(const Float16* source, int64_t count) { return load_first(source, count); }
-
-HWY_INLINE void write(Floats x, Float16* target, int64_t count) {
-  store_some(HalfBitsTag(), hn::BitCast(HalfBitsTag(), hn::DemoteTo(HalfTag(), x)), &target->bits, count);
-}
+HWY_INLINE void write(Floats x, Float16* target, int64_t count) { store_first(x, target, count); }
 #endif
 
 /// Takes several vectors at once. A polynomial is one long chain of dependent steps, and the processor

@@ -70,6 +70,10 @@ HWY_INLINE Floats load_first(const float* source, std::int64_t count) {
   return load_some(FloatTag(), source, count);
 }
 
+// Elsewhere Highway emulates float16, and loses infinities and NaN.
+#define SUPPLE_CONVERTS_FLOAT16 (HWY_TARGET <= HWY_AVX2 || HWY_ARCH_ARM_A64)
+
+using HalfTag = hn::Rebind<hwy::float16_t, FloatTag>;
 using HalfBitsTag = hn::Rebind<std::uint16_t, FloatTag>;
 
 HWY_INLINE Floats load_first(const BFloat16* source, std::int64_t count) {
@@ -79,10 +83,10 @@ HWY_INLINE Floats load_first(const BFloat16* source, std::int64_t count) {
 
 HWY_INLINE Floats load_first(const Float16* source, std::int64_t count) {
   const auto halves = load_some(HalfBitsTag(), &source->bits, count);
-#if HWY_TARGET <= HWY_AVX2 || HWY_ARCH_ARM_A64
-  return hn::PromoteTo(FloatTag(), hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>(), halves));
+#if SUPPLE_CONVERTS_FLOAT16
+  return hn::PromoteTo(FloatTag(), hn::BitCast(HalfTag(), halves));
 #else
-  // Highway's emulation loses infinities and NaN. Here the exponent's bias is changed by a multiplication.
+  // A multiplication changes the exponent's bias, for subnormal numbers too.
   const auto bits = hn::ShiftLeft<16>(hn::PromoteTo(IntTag(), halves));
   const Floats magnitude =
       hn::BitCast(FloatTag(), hn::ShiftRight<3>(bits & hn::Set(IntTag(), INT32_MAX))) * broadcast(0x1p112F);
@@ -102,6 +106,22 @@ HWY_INLINE Floats load_first(const auto* source, std::int64_t count, Floats rest
 HWY_INLINE void store_first(Floats x, float* target, std::int64_t count) {
   store_some(FloatTag(), x, target, count);
 }
+
+/// Rounds to nearest even. It does not keep a NaN.
+HWY_INLINE void store_first(Floats x, BFloat16* target, std::int64_t count) {
+  const hn::RebindToUnsigned<FloatTag> tag;
+  const auto bits = hn::BitCast(tag, x);
+  const auto rounded =
+      hn::ShiftRight<16>(bits + hn::Set(tag, 0x7FFF) + (hn::ShiftRight<16>(bits) & hn::Set(tag, 1)));
+  store_some(HalfBitsTag(), hn::DemoteTo(HalfBitsTag(), hn::BitCast(IntTag(), rounded)), &target->bits,
+             count);
+}
+
+#if SUPPLE_CONVERTS_FLOAT16
+HWY_INLINE void store_first(Floats x, Float16* target, std::int64_t count) {
+  store_some(HalfBitsTag(), hn::BitCast(HalfBitsTag(), hn::DemoteTo(HalfTag(), x)), &target->bits, count);
+}
+#endif
 
 // Highway's Min and Max treat NaN differently on each target. These two keep a NaN in `x`.
 

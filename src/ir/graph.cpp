@@ -36,7 +36,9 @@ bool Node::must_run() const {
                              [&](const Graph& graph) { return std::ranges::any_of(graph.nodes, acts); });
 }
 
-bool Node::takes_halves() const { return is_one_of<Map, Reduce, Accumulate, Softmax, Normalize>(*this); }
+bool Node::takes_halves() const {
+  return is_one_of<Map, Reduce, Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool>(*this);
+}
 
 bool Node::is_view() const { return is_one_of<Reshape, Expand, Transpose, Slice>(*this); }
 

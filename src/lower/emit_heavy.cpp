@@ -36,7 +36,7 @@ void set_windows(DraftLaunch& launch, math::Array<math::Window>& field,
 }  // namespace
 
 bool Emitter::is_packable(const Layout& layout) const {
-  return draft_.buffers[layout.buffer].weight && layout.type == DataType::float32 &&
+  return draft_.buffers[layout.buffer].weight && math::compute_type(layout.type) == DataType::float32 &&
          layout.offset.is_constant() && constants(layout.sizes) && constants(layout.strides) &&
          product(layout.sizes) != 0;
 }
@@ -59,6 +59,7 @@ std::vector<Layout> Emitter::packable_parts(Value b) {
 
 void Emitter::set_constant(DraftLaunch& launch, math::ConstantView& field, const Layout& layout) {
   field.weight = draft_.buffers[layout.buffer].weight.get();
+  field.type = layout.type;
   launch.set(field.offset, layout.offset);
   launch.set(field.sizes, layout.sizes);
   launch.set(field.strides, layout.strides);
@@ -118,7 +119,7 @@ Layout Emitter::lower(const ir::MatMul& op, Value result) {
 
   Layout output = allocate(result.type(), result.shape(), row_major(result.rank()));
   auto [launch, kernel] = start<math::MatMul>(output, 2 * depth);
-  kernel.type = result.type();
+  kernel.type = math::compute_type(result.type());
   launch.set(kernel.batch, without_last(walk.sizes));
   launch.set(kernel.rows, walk.sizes.back());
   launch.set(kernel.columns, columns);

@@ -57,6 +57,9 @@ class Finder {
         const Value input = node->inputs[i];
         if (i == 1 && node->as<MatMul>() != nullptr && is_packed_in_parts(input)) {
           for (const Value part : input.producer()->inputs) want(part);
+        } else if (i == 1 && widened_half(input) &&
+                   (node->as<MatMul>() != nullptr || node->as<Conv>() != nullptr)) {
+          want(widened_half(input));  // Such weights are packed as they are.
         } else if (input) {
           want(input);
         }
@@ -67,7 +70,7 @@ class Finder {
 
   static bool is_packed_in_parts(Value b) {
     return b.as<Concat>() != nullptr && b.as<Concat>()->axis == 1 && b.rank() == 2 &&
-           b.type() == DataType::float32;
+           math::compute_type(b.type()) == DataType::float32;
   }
 
   bool admit(const Node& node) {

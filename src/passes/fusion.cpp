@@ -11,8 +11,10 @@ using namespace ir;
 
 constexpr int bias_input = 2;
 
+bool holds_floats(Value value) { return math::compute_type(value.type()) == DataType::float32; }
+
 bool takes_epilogue(Value value) {
-  return value.type() == DataType::float32 && (value.as<MatMul>() != nullptr || value.as<Conv>() != nullptr);
+  return holds_floats(value) && (value.as<MatMul>() != nullptr || value.as<Conv>() != nullptr);
 }
 
 /// The axis along which a bias runs.
@@ -32,7 +34,8 @@ Value with_epilogue(Value heavy, Value bias, const Expression& epilogue) {
   (conv != nullptr ? conv->epilogue : std::get<MatMul>(operation).epilogue) = epilogue.tape;
   Values inputs{heavy.input(0), heavy.input(1), bias};
   inputs.insert(inputs.end(), epilogue.inputs.begin() + 1, epilogue.inputs.end());
-  return heavy.module().emit(std::move(operation), std::move(inputs), heavy.type(), heavy.shape());
+  const DataType type = epilogue.tape.empty() ? DataType::float32 : epilogue.tape.back().type;
+  return heavy.module().emit(std::move(operation), std::move(inputs), type, heavy.shape());
 }
 
 /// A convolution counts all positions along one axis, so an operand must vary along all of them or none.
@@ -90,7 +93,7 @@ Value fuse_maps(Value value, const Uses& uses) {
 }
 
 Value fuse_epilogue(Value value, const Uses& uses) {
-  if (value.as<Map>() == nullptr || value.type() != DataType::float32) return {};
+  if (value.as<Map>() == nullptr || !holds_floats(value)) return {};
   const Values& inputs = value.producer()->inputs;
   for (const Value heavy : inputs) {
     if (!takes_epilogue(heavy) || !uses.is_private(heavy) || heavy.shape() != value.shape()) continue;

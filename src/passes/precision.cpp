@@ -115,7 +115,8 @@ class Narrower {
     });
     if (!moves_elements(node)) {
       const bool has_overflowed = std::ranges::any_of(node.origins, std::cref(overflowed_));
-      return {is_activation, is_activation && is_wide, has_overflowed ? large : result_magnitude(node)};
+      return {is_activation, is_activation && is_wide && node.takes_halves(),
+              has_overflowed ? large : result_magnitude(node)};
     }
     const auto is_narrow = [&](Value input) {
       return !is_float(input.type()) || (facts(input).may_narrow && facts(input).magnitude == ordinary);
@@ -155,7 +156,7 @@ class Narrower {
 
   bool pins(const Node& node, std::size_t input) {
     if (node.has_effects()) return true;
-    if (!moves_elements(node)) return is_factor(node, input);
+    if (!moves_elements(node)) return !node.takes_halves() || is_factor(node, input);
     // A few rows of a table are widened more cheaply than all of it is kept wide.
     if (node.as<Gather>() != nullptr && node.inputs[0].depends() == Depends::nothing) return false;
     const Facts& result = facts(node.outputs[0]);

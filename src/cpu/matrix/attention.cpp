@@ -19,19 +19,22 @@ class Head {
         tiles_(*args.tiles),
         stream_(stream),
         item_(item),
+        thread_(thread),
         scores_{args.scores.of(stream, thread), tiles_.padded(attention_.keys)},
         free_panel_(args.panels.of(stream, thread)),
         free_floats_(args.packed.of(stream, thread)) {
     const int64_t batch = item / attention_.heads;
     const int64_t head = item % attention_.heads;
     const int64_t key_head = head / (attention_.heads / attention_.key_heads);
-    query_ = locate<const float>(attention_.query, batch, head);
-    output_ = locate<float>(attention_.output, batch, head);
-    const Rows<const float> keys = locate<const float>(attention_.key, batch, key_head);
-    const Rows<const float> values = locate<const float>(attention_.value, batch, key_head);
-    key_panels_ = make_panels(StridedMatrix::of(keys.data, 1, keys.stride), attention_.depth, attention_.keys,
-                              args.packs_keys);
-    value_panels_ = make_panels(StridedMatrix::of(values.data, values.stride, 1), attention_.keys,
+    query_ = locate(attention_.query, batch, head);
+    output_ = locate(attention_.output, batch, head);
+    const auto matrix = [&](const math::Operand& operand, int64_t row_stride, int64_t column_stride) {
+      return StridedMatrix{stream.resolve<const std::byte>(locate(operand, batch, key_head)), row_stride,
+                           column_stride, operand.address.type};
+    };
+    key_panels_ = make_panels(matrix(attention_.key, 1, attention_.key.strides[2]), attention_.depth,
+                              attention_.keys, args.packs_keys);
+    value_panels_ = make_panels(matrix(attention_.value, attention_.value.strides[2], 1), attention_.keys,
                                 attention_.value_depth, args.packs_values);
   }
 
@@ -40,16 +43,20 @@ class Head {
     score(queries);
     float factors[queries_at_once];
     args_.weighting->exponentiate(scores_, rows, attention_.keys, attention_.zero_nan, factors);
+    const int64_t stride = attention_.output.strides[2];
+    const int64_t columns = attention_.value_depth;
+    void* output = stream_.resolve<void>(output_.element(queries.begin * stride));
+    const Rows<float> results = args_.narrow ? Rows<float>{args_.results.of(stream_, thread_), columns}
+                                             : Rows<float>{static_cast<float*>(output), stride};
     multiply(tiles_, {rows, attention_.keys, {scores_.data, scores_.stride}}, value_panels_,
-             {{0, std::ssize(value_panels_)}}, Output(output_), queries.begin);
-    args_.weighting->scale_rows(output_.from(queries.begin, 0), rows, attention_.value_depth, factors);
+             {{0, std::ssize(value_panels_)}}, Output(results), 0);
+    args_.weighting->scale_rows(results, rows, columns, factors);
+    if (args_.narrow) args_.narrow(results.data, columns, output, stride, rows, columns);
   }
 
  private:
-  template <class T>
-  Rows<T> locate(const math::Operand& operand, int64_t batch, int64_t head) const {
-    return {stream_.resolve<T>(operand.address) + batch * operand.strides[0] + head * operand.strides[1],
-            operand.strides[2]};
+  static math::Address locate(const math::Operand& operand, int64_t batch, int64_t head) {
+    return operand.address.element(batch * operand.strides[0] + head * operand.strides[1]);
   }
 
   std::span<const Panel> make_panels(const StridedMatrix& matrix, int64_t depth, int64_t columns, bool pack) {
@@ -70,7 +77,9 @@ class Head {
     Output scores(scores_, nullptr, args_.epilogue, stream_, item_);
     scores.start_operands_at(queries.begin);
     scores.scale = attention_.scale;
-    const Left left{queries.size(), attention_.depth, query_.from(queries.begin, 0)};
+    const Rows<const float> query =
+        args_.query.of(query_, attention_.query.strides[2], queries, stream_, thread_);
+    const Left left{queries.size(), attention_.depth, query.from(queries.begin, 0)};
     multiply(tiles_, left, key_panels_, {{0, std::ssize(key_panels_)}}, scores, 0);
   }
 
@@ -79,12 +88,12 @@ class Head {
   const Tiles& tiles_;
   const Stream& stream_;
   int64_t item_;
+  int thread_;
   Rows<float> scores_;
   Panel* free_panel_;
   float* free_floats_;
-  Rows<const float> query_;
-
-  Rows<float> output_;
+  math::Address query_;
+  math::Address output_;
   std::span<const Panel> key_panels_;
   std::span<const Panel> value_panels_;
 };
@@ -126,12 +135,17 @@ Attention::Args Attention::bind(const Parameters& attention, runtime::Binder& bi
                  divide_up(keys, tiles_.panel_columns) + divide_up(value_depth, tiles_.panel_columns)};
   args.packed = {binder, threads,
                  keys * ((args.packs_keys ? attention.depth : 0) + (args.packs_values ? value_depth : 0))};
-  args.scores = {binder, threads, keys * std::min(attention.queries, queries_at_once)};
+  const int64_t rows = std::min(attention.queries, queries_at_once);
+  args.scores = {binder, threads, keys * rows};
+  args.query = {attention.query.address.type, rows, attention.depth, threads, binder};
+  args.narrow = {DataType::float32, attention.output.address.type};
+  if (args.narrow) args.results = {binder, threads, rows * attention.value_depth};
   return args;
 }
 
 void Attention::launch(const Args& args, Stream& stream) {
   const int64_t tasks = args.attention->batch * args.attention->heads * args.queries.count;
+  args.query.forget(stream);
   run_tasks(stream.pool(), args.parallel, tasks, [&](int64_t task, int thread) {
     const Head head(args, stream, task / args.queries.count, thread);
     const Range queries = args.queries[task % args.queries.count];

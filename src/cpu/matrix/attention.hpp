@@ -4,6 +4,7 @@
 #include "cpu/matrix/panels.hpp"
 #include "cpu/matrix/scratch.hpp"
 #include "cpu/matrix/weighting.hpp"
+#include "cpu/matrix/wide_input.hpp"
 
 namespace supple::cpu {
 
@@ -25,6 +26,9 @@ class Attention {
     PerThread<Panel> panels;
     PerThread<float> packed;
     PerThread<float> scores;
+    WideInput query;
+    Conversion narrow;
+    PerThread<float> results;  ///< Of a few queries, if they are to be narrowed.
   };
 
   Attention(const Parameters& attention, Device& device);

@@ -55,7 +55,7 @@ struct Depthwise {
   Depthwise(const Panel& panel, const Output& output)
       : first_input(panel.column),
         last(lanes_in_last(panel.columns)),
-        weights(panel.matrix.floats()),
+        weights(panel.matrix.elements()),
         bias(Rows<const float>{output.bias, 0}.from(0, panel.column)),
         addend(output.addend.from(0, panel.column)),
         ending(output.ending),

@@ -22,7 +22,7 @@ PanelLayout layout_of_filter(const math::Conv& conv, int64_t groups, const Tiles
   sizes[0] = conv.output_channels;
   sizes[1] = group_of(conv).inputs;
   std::ranges::transform(conv.windows, sizes + 2, &math::Window::size);
-  return {tiles, {sizes, rank}, conv.filter.strides, groups};
+  return {tiles, {sizes, rank}, conv.filter.strides, groups, {conv.filter.address.type}};
 }
 
 }  // namespace
@@ -36,7 +36,9 @@ Conv::Conv(const Parameters& conv, Device& device)
   // First, while the weight still has its own bytes.
   winograd_ = Winograd::prepare(conv, tiles_, device);
   const GroupShape group{conv.weights.sizes[1], conv.weights.sizes[0] / conv.groups};
-  weights_.append(conv.weights, is_channelwise(conv.groups, group, tiles_) ? 1 : conv.groups, tiles_, device);
+  const bool channelwise = is_channelwise(conv.groups, group, tiles_);
+  weights_.append(conv.weights, channelwise ? 1 : conv.groups,
+                  channelwise ? DataType::float32 : conv.weights.type, tiles_, device);
 }
 
 Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
@@ -45,8 +47,8 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
   const Windows windows(conv.windows, binder);
   const auto plan_windows = [&]() -> decltype(Args::windows) {
     if (!channelwise) return Patches(windows, conv, tiles_, threads_, binder);
-    return Spans(windows, conv.batch, {conv.input_channels, conv.output_channels, group.inputs}, tiles_,
-                 threads_, binder);
+    return Spans(windows, conv.input.type, conv.batch,
+                 {conv.input_channels, conv.output_channels, group.inputs}, tiles_, threads_, binder);
   };
   Args args{&conv, this, epilogue_.bind(conv.epilogue), plan_windows()};
   if (conv.weights.weight == nullptr) {
@@ -54,6 +56,12 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
         ScratchPanels::plan(layout_of_filter(conv, channelwise ? 1 : conv.groups, tiles_, binder), binder);
   }
   if (winograd_) args.winograd = winograd_->bind(conv, windows, threads_, binder);
+  const Schedule& direct =
+      std::visit([](const auto& plan) -> const Schedule& { return plan.schedule(); }, args.windows);
+  const int64_t rows = direct.most_rows() * (channelwise ? 1 : direct.most_panels());
+  args.epilogue.reserve(conv.output.type,
+                        std::max(rows, args.winograd != nullptr ? args.winograd->output_rows : 0), tiles_,
+                        threads_, binder);
   return args;
 }
 
@@ -64,24 +72,26 @@ void Conv::launch(const Args& args, Stream& stream) {
 void Conv::compute(const Args& args, const BoundEpilogue& epilogue, Stream& stream) {
   const Parameters& conv = *args.conv;
   const Conv& kernel = *args.kernel;
-  const float* input = stream.resolve<const float>(conv.input);
-  const Output output({stream.resolve<float>(conv.output), conv.output_channels},
-                      stream.resolve<const float>(conv.bias), epilogue, stream);
-  if (args.winograd != nullptr && kernel.winograd_->run(*args.winograd, input, output, stream)) return;
+  const Output output(conv.output, conv.output_channels, stream.resolve<const float>(conv.bias), epilogue,
+                      stream);
+  if (args.winograd != nullptr && kernel.winograd_->run(*args.winograd, conv.input, output, stream)) return;
 
   const std::span<const Panel> panels =
       args.filter != nullptr ? args.filter->pack(conv.filter.address, stream) : kernel.weights_.panels();
   if (const auto* patches = std::get_if<Patches>(&args.windows)) {
-    return patches->run(input, stream, [&](const Left& left, const Schedule::Task& task) {
-      multiply(kernel.tiles_, left, panels, task.panels, output, task.rows.begin);
+    return patches->run(conv.input, stream, [&](const Left& left, const Schedule::Task& task) {
+      multiply(kernel.tiles_, left, panels, task.panels, output.on(task.thread), task.rows.begin);
     });
   }
-  std::get<Spans>(args.windows).run(input, stream, [&](const SpanBlock& block, const Schedule::Task& task) {
-    for (const Panel& panel : panels.subspan(task.panels.begin, task.panels.size())) {
-      kernel.channelwise_.convolve(block, group_of(conv), panel, output);
-      output.run_tape(task.rows, {panel.column, panel.column + panel.columns});
-    }
-  });
+  std::get<Spans>(args.windows)
+      .run(conv.input, stream, [&](const SpanBlock& block, const Schedule::Task& task) {
+        for (const Panel& panel : panels.subspan(task.panels.begin, task.panels.size())) {
+          Output own = output.on(task.thread);
+          own.start_block(task.rows.begin, panel.column);
+          kernel.channelwise_.convolve(block, group_of(conv), panel, own);
+          own.run_tape(task.rows, {panel.column, panel.column + panel.columns});
+        }
+      });
 }
 
 std::string Conv::describe(const Args& args) {

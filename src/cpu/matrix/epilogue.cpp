@@ -5,33 +5,34 @@
 namespace supple::cpu {
 
 std::string BoundEpilogue::describe() const {
-  if (tape != nullptr) return "tape";
+  if (tape != nullptr) return finish.loop != nullptr ? "finish" : "tape";
   return adds ? ending.relu ? "add,relu" : "add" : ending.relu ? "relu" : "none";
 }
 
-PreparedEpilogue::PreparedEpilogue(const math::Epilogue& epilogue) {
-  const math::Tape& tape = epilogue.tape;
-  if (tape.instructions.empty()) return;
-  tape_ = std::make_unique<CompiledTape>(tape);
+void BoundEpilogue::reserve(DataType result, int64_t rows, const Tiles& tiles, int threads,
+                            runtime::Binder& binder) {
+  if (!is_half(result)) return;
+  scratch_columns = tiles.panel_columns;
+  scratch = {binder, threads, rows * scratch_columns};
+}
 
-  is_watched_ = tape.instructions[0].formula == math::Formula::Watch;
-  const int extra = is_watched_ ? 1 : 0;  // Both an instruction and an input.
-  const math::Instruction& first = tape.instructions[std::min<int64_t>(extra, tape.instructions.size - 1)];
-  adds_ = first.formula == math::Formula::Add && tape.inputs.size == 2 + extra &&
-          first.operands[0] != first.operands[1];
-  const math::Instruction& last = tape.instructions.back();
-  relu_ = last.formula == math::Formula::Relu && last.operands[0] == (adds_ ? 2 + 2 * extra : 0);
-  fits_tile_ = tape.instructions.size == extra + int{adds_} + int{relu_};
+PreparedEpilogue::PreparedEpilogue(const math::Epilogue& epilogue) {
+  if (epilogue.tape.instructions.empty()) return;
+  tape_ = std::make_unique<CompiledTape>(epilogue.tape);
+  simple_ = SimpleEpilogue::of(epilogue.tape);
+  if (simple_) finish_ = Finish::of(*simple_);
 }
 
 BoundEpilogue PreparedEpilogue::bind(const math::Epilogue& epilogue, math::Array<int64_t> batch) const {
   BoundEpilogue bound{batch, epilogue.operands, epilogue.tape.inputs};
-  if (fits_tile_ && (!adds_ || epilogue.operands[0].strides.back() == 1)) {
-    bound.adds = adds_;
-    bound.ending.relu = relu_;
-    if (is_watched_) bound.watched_tape = tape_.get();
+  const bool is_simple = simple_ && (!simple_->addend || epilogue.operands[0].strides.back() == 1);
+  if (is_simple && simple_->fits_tile()) {
+    bound.adds = simple_->addend.has_value();
+    bound.ending.relu = simple_->relu;
+    if (simple_->is_watched) bound.watched_tape = tape_.get();
   } else {
     bound.tape = tape_.get();
+    if (is_simple) bound.finish = finish_;
   }
   return bound;
 }
@@ -48,12 +49,26 @@ BlockInput Output::locate(int64_t index, int64_t row, int64_t column) const {
 
 void Output::evaluate(Range rows, Range columns) const {
   float* block = target.from(rows.begin, columns.begin).data;
+  void* results = narrow_ ? static_cast<void*>(narrow_.from(rows.begin, columns.begin).data) : block;
+  const int64_t stride = narrow_ ? narrow_.stride : target.stride;
+  const auto operand = [&](int64_t index) { return locate(index, first_row_ + rows.begin, columns.begin); };
+  if (const Finish& finish = epilogue_->finish; finish.loop != nullptr) {
+    const BlockInput addend = finish.adds ? operand(0) : BlockInput();
+    if (finish.loop({rows.size(),
+                     columns.size(),
+                     {block, target.stride},
+                     addend.data,
+                     addend.row_stride,
+                     finish.relu,
+                     results,
+                     stride})) {
+      return;
+    }
+  }
   BlockInput inputs[math::max_tape_inputs];
   inputs[0] = {block, target.stride, 1};
-  for (int64_t index = 0; index < epilogue_->operands.size; ++index) {
-    inputs[index + 1] = locate(index, first_row_ + rows.begin, columns.begin);
-  }
-  epilogue_->tape->run(inputs, rows.size(), columns.size(), block, target.stride);
+  for (int64_t index = 0; index < epilogue_->operands.size; ++index) inputs[index + 1] = operand(index);
+  epilogue_->tape->run(inputs, rows.size(), columns.size(), results, stride);
 }
 
 }  // namespace supple::cpu

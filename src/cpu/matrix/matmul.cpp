@@ -66,7 +66,7 @@ PanelLayout layout_of_b(const math::MatMul& product, const Tiles& tiles, runtime
   int64_t* axes = binder.table<int64_t>(4);
   std::ranges::copy(
       std::array{product.columns, product.depth, product.b.strides.back(), row_stride(product.b)}, axes);
-  return {tiles, {axes, 2}, {axes + 2, 2}, 1};
+  return {tiles, {axes, 2}, {axes + 2, 2}, 1, {product.b.address.type}};
 }
 
 }  // namespace
@@ -79,7 +79,8 @@ MatMul::MatMul(const Parameters& product, Device& device)
   for (const math::ConstantView& view : product.weights) {
     const int64_t sizes[] = {view.sizes[1], view.sizes[0]};
     const int64_t strides[] = {view.strides[1], view.strides[0]};
-    weights_.append({view.weight, view.offset, {sizes, 2}, {strides, 2}}, 1, tiles_, device);
+    weights_.append({view.weight, view.offset, {sizes, 2}, {strides, 2}, view.type}, 1, view.type, tiles_,
+                    device);
   }
 }
 
@@ -96,13 +97,14 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
                            .panels_per_task = is_constant || product.rows > tile_rows ? 1 : panels_in_place},
                           threads_);
   Args args{&product, this, schedule, epilogue_.bind(product.epilogue, product.batch)};
+  args.a = {product.a.address.type, schedule.most_rows(), product.depth, schedule.threads(), binder};
+  args.epilogue.reserve(product.output.type, schedule.most_rows() * schedule.most_panels(), tiles_,
+                        schedule.threads(), binder);
   // With fewer rows, memory is already busy throughout, and fetching further ahead measures slower.
   if (is_constant && product.next_weight != nullptr && product.rows > 2 * tile_rows) {
     args.next_weights = {
-        reinterpret_cast<const float*>(product.next_weight->working_form().get()),
-        schedule.most_rows() < product.rows
-            ? 0
-            : product.next_weight->size_in_bytes() / int64_t{sizeof(float)} / schedule.threads()};
+        product.next_weight->working_form().get(),
+        schedule.most_rows() < product.rows ? 0 : product.next_weight->size_in_bytes() / schedule.threads()};
   }
   if (is_constant || multiply_other_type_ != nullptr) return args;
   if (batch * product.rows > 4 * schedule.most_rows() && is_same_for_batch(product.b, product.batch)) {
@@ -130,21 +132,25 @@ void MatMul::compute(const Args& args, const BoundEpilogue& epilogue, Stream& st
   }
   const std::span<const Panel> panels =
       args.shared != nullptr ? args.shared->pack(product.b.address, stream) : kernel.weights_.panels();
+  args.a.forget(stream);
   args.schedule.run(stream.pool(), [&](const Schedule::Task& task) {
-    const Rows<const float> a{
-        reinterpret_cast<const float*>(start_of(product.a, product, task.item, sizeof(float), stream)),
-        row_stride(product.a)};
+    const auto matrix = [&](const math::Operand& operand) {
+      return operand.address.element(offset_of(task.item, product.batch, operand.strides.data));
+    };
+    const Rows<const float> a =
+        args.a.of(matrix(product.a), row_stride(product.a), task.rows, stream, task.thread);
     const Left left{task.rows.size(), product.depth, a.from(task.rows.begin, 0)};
-    const Output output(
-        {stream.resolve<float>(product.output) + task.item * product.rows * product.columns, product.columns},
-        stream.resolve<const float>(product.bias), epilogue, stream, task.item);
+    const Output output =
+        Output(product.output.element(task.item * product.rows * product.columns), product.columns,
+               stream.resolve<const float>(product.bias), epilogue, stream, task.item)
+            .on(task.thread);
     if (!panels.empty()) {
       PanelRange range = task.panels;
       range.beyond = args.next_weights.from(task.thread, 0).data;
       return multiply(tiles, left, panels, range, output, task.rows.begin);
     }
-    const StridedMatrix b{start_of(product.b, product, task.item, sizeof(float), stream),
-                          row_stride(product.b), product.b.strides.back()};
+    const StridedMatrix b{stream.resolve<const std::byte>(matrix(product.b)), row_stride(product.b),
+                          product.b.strides.back(), product.b.address.type};
     multiply_unpacked(tiles, left, b, product.columns, task, output, args.panel.of(stream, task.thread));
   });
 }

@@ -5,6 +5,7 @@
 #include "cpu/matrix/panels.hpp"
 #include "cpu/matrix/schedule.hpp"
 #include "cpu/matrix/scratch.hpp"
+#include "cpu/matrix/wide_input.hpp"
 
 namespace supple::cpu {
 
@@ -21,7 +22,9 @@ class MatMul {
     // task reads its own panels in place, or packs one at a time.
     const ScratchPanels* shared = nullptr;
     PerThread<float> panel;
-    Rows<const float> next_weights;  ///< For each thread, where it is likely to start on the next product.
+    WideInput a;
+    Rows<const std::byte>
+        next_weights;  ///< For each thread, where it is likely to start on the next product.
   };
 
   MatMul(const Parameters& product, Device& device);

@@ -6,6 +6,7 @@
 #include <functional>
 #include <numeric>
 
+#include "cpu/conversion.hpp"
 #include "cpu/matrix/arena.hpp"
 #include "cpu/matrix/schedule.hpp"
 
@@ -24,9 +25,10 @@ bool covers_weight(const math::ConstantView& view) {
     if (stride != count) return false;
     count *= size;
   }
-  return view.offset == 0 && count * int64_t{sizeof(float)} == view.weight->size_in_bytes();
+  return view.offset == 0 && count * size_of(view.type) == view.weight->size_in_bytes();
 }
 
+template <std::size_t width>
 void copy_elements(StridedMatrix source, int64_t rows, int64_t columns, StridedMatrix target) {
   // In bands, whose cache lines stay at hand whichever way each side runs.
   constexpr int64_t side = 16;
@@ -34,26 +36,32 @@ void copy_elements(StridedMatrix source, int64_t rows, int64_t columns, StridedM
     for (int64_t column = 0; column < columns; ++column) {
       for (int64_t row = first; row < std::min(first + side, rows); ++row) {
         std::memcpy(const_cast<std::byte*>(target.from(row, column).data), source.from(row, column).data,
-                    sizeof(float));
+                    width);
       }
     }
   }
 }
 
+void copy_elements(StridedMatrix source, int64_t rows, int64_t columns, StridedMatrix target) {
+  source.width() == 4 ? copy_elements<4>(source, rows, columns, target)
+                      : copy_elements<2>(source, rows, columns, target);
+}
+
 /// Keeps its own copy of the view's axes, since it outlives them.
 auto unpacker(const math::ConstantView& view, int64_t groups, const Tiles& tiles) {
   return [sizes = std::vector(view.sizes.begin(), view.sizes.end()),
-          strides = std::vector(view.strides.begin(), view.strides.end()), groups,
+          strides = std::vector(view.strides.begin(), view.strides.end()), groups, type = view.type,
           &tiles](const std::byte* packed, std::byte* original) {
-    PanelLayout(tiles, {sizes.data(), std::ssize(sizes)}, {strides.data(), std::ssize(strides)}, groups)
-        .unpack(reinterpret_cast<const float*>(packed), original);
+    PanelLayout(tiles, {sizes.data(), std::ssize(sizes)}, {strides.data(), std::ssize(strides)}, groups,
+                {type, type})
+        .unpack(packed, original);
   };
 }
 
 }  // namespace
 
 PanelLayout::PanelLayout(const Tiles& tiles, math::Array<int64_t> sizes, math::Array<int64_t> strides,
-                         int64_t groups)
+                         int64_t groups, Types types)
     : tiles_(&tiles),
       sizes_(sizes),
       strides_(strides),
@@ -61,16 +69,16 @@ PanelLayout::PanelLayout(const Tiles& tiles, math::Array<int64_t> sizes, math::A
       taps_(std::accumulate(sizes.begin() + 2, sizes.end(), int64_t{1}, std::multiplies())),
       group_columns_(sizes[0] / groups),
       panels_per_group_(divide_up(group_columns_, tiles.panel_columns)),
-      is_narrow_(tiles.is_narrow(group_columns_, taps_ * sizes[1]) && group_columns_ <= sizes[1]) {}
+      is_narrow_(tiles.is_narrow(group_columns_, taps_ * sizes[1]) && group_columns_ <= sizes[1]),
+      types_{types.source, is_narrow_ ? types.source : types.packed} {}
 
-Panel PanelLayout::panel(int64_t index, const float* packed) const {
+Panel PanelLayout::panel(int64_t index, const std::byte* packed) const {
   const int64_t group = index / panels_per_group_;
   const int64_t column = index % panels_per_group_ * tiles_->panel_columns;
   const int64_t columns = std::min(tiles_->panel_columns, group_columns_ - column);
   const int64_t depth = taps_ * sizes_[1];
-  const float* start = packed + group * group_floats() + column * depth;
-  return {.matrix = is_narrow_ ? StridedMatrix::of(start, 1, depth)
-                               : StridedMatrix::of(start, tiles_->padded(columns), 1),
+  const std::byte* start = packed + (group * group_elements() + column * depth) * size_of(types_.packed);
+  return {.matrix = {start, is_narrow_ ? 1 : tiles_->padded(columns), is_narrow_ ? depth : 1, types_.packed},
           .column = group * group_columns_ + column,
           .columns = columns,
           .a_offset = group * sizes_[1]};
@@ -78,10 +86,25 @@ Panel PanelLayout::panel(int64_t index, const float* packed) const {
 
 StridedMatrix PanelLayout::matrix_of_tap(const std::byte* source, int64_t tap) const {
   const int64_t offset = offset_of(tap, {sizes_.data + 2, sizes_.size - 2}, strides_.data + 2);
-  return {source + offset * int64_t{sizeof(float)}, strides_[1], strides_[0]};
+  return {source + offset * size_of(types_.source), strides_[1], strides_[0], types_.source};
 }
 
-void PanelLayout::pack(const std::byte* source, float* packed, ThreadPool& pool) const {
+void PanelLayout::pack_block(const StridedMatrix& from, int64_t rows, int64_t columns,
+                             const StridedMatrix& to) const {
+  if (is_narrow_) return copy_elements(from, rows, columns, to);
+  if (to.type == DataType::float32)
+    return tiles_->pack(from, rows, columns, const_cast<float*>(to.elements()));
+  const Conversion narrow(DataType::float32, to.type);
+  constexpr int64_t rows_at_once = 32;
+  alignas(memory_alignment) float wide[rows_at_once * max_panel_columns];
+  for (int64_t row = 0; row < rows; row += rows_at_once) {
+    const int64_t count = std::min(rows_at_once, rows - row);
+    tiles_->pack(from.from(row, 0), count, columns, wide);
+    narrow(wide, const_cast<std::byte*>(to.from(row, 0).data), count * to.row_stride);
+  }
+}
+
+void PanelLayout::pack(const std::byte* source, std::byte* packed, ThreadPool& pool) const {
   // A task takes a few rows of several panels at a time, so that it reads long runs of either kind of source.
   const bool by_rows = strides_[0] == 1;
   const Pieces tasks = Pieces::up_to(by_rows ? 8 : 1, panel_count());
@@ -94,19 +117,15 @@ void PanelLayout::pack(const std::byte* source, float* packed, ThreadPool& pool)
         const Panel target = panel(index, packed);
         for (int64_t tap = 0; tap < taps_; ++tap) {
           const StridedMatrix from = matrix_of_tap(source, tap).from(depth.begin, target.column);
-          const StridedMatrix to = target.matrix.from(tap * sizes_[1] + depth.begin, 0);
-          if (is_narrow_) {
-            copy_elements(from, depth.size(), target.columns, to);
-          } else {
-            tiles_->pack(from, depth.size(), target.columns, const_cast<float*>(to.floats()));
-          }
+          pack_block(from, depth.size(), target.columns,
+                     target.matrix.from(tap * sizes_[1] + depth.begin, 0));
         }
       }
     }
   });
 }
 
-void PanelLayout::unpack(const float* packed, std::byte* original) const {
+void PanelLayout::unpack(const std::byte* packed, std::byte* original) const {
   for (int64_t index = 0; index < panel_count(); ++index) {
     const Panel source = panel(index, packed);
     for (int64_t tap = 0; tap < taps_; ++tap) {
@@ -126,7 +145,7 @@ const ScratchPanels* ScratchPanels::plan(const PanelLayout& layout, runtime::Bin
 }
 
 std::span<const Panel> ScratchPanels::pack(math::Address source, Stream& stream) const {
-  float* packed = stream.resolve<float>(packed_);
+  auto* packed = stream.resolve<std::byte>(packed_);
   layout_.pack(stream.resolve<const std::byte>(source), packed, stream.pool());
   Panel* panels = stream.resolve<Panel>(panels_);
   const int64_t count = layout_.panel_count();
@@ -134,20 +153,18 @@ std::span<const Panel> ScratchPanels::pack(math::Address source, Stream& stream)
   return {panels, panels + count};
 }
 
-void PackedWeights::append(const math::ConstantView& view, int64_t groups, const Tiles& tiles,
+void PackedWeights::append(const math::ConstantView& view, int64_t groups, DataType type, const Tiles& tiles,
                            Device& device) {
-  const PanelLayout layout(tiles, view.sizes, view.strides, groups);
+  const PanelLayout layout(tiles, view.sizes, view.strides, groups, {view.type, type});
   const auto pack = [&](const std::byte* original) {
     const Memory memory = allocate_for_weights(device, layout.size_in_bytes());
-    layout.pack(original + view.offset * int64_t{sizeof(float)}, reinterpret_cast<float*>(memory.get()),
-                device.pool());
+    layout.pack(original + view.offset * size_of(view.type), memory.get(), device.pool());
     Weight::Packed form{memory};
-    if (covers_weight(view)) form.unpack = unpacker(view, groups, tiles);
+    if (layout.keeps_type() && covers_weight(view)) form.unpack = unpacker(view, groups, tiles);
     return form;
   };
-  const std::string key = key_of(fmt::format("{} groups of panels", groups), view, tiles);
-  const auto* packed =
-      reinterpret_cast<const float*>(memory_.emplace_back(view.weight->packed(key, pack)).get());
+  const std::string key = key_of(fmt::format("{} groups of {} panels", groups, name_of(type)), view, tiles);
+  const std::byte* packed = memory_.emplace_back(view.weight->packed(key, pack)).get();
 
   const int64_t first_column = panels_.empty() ? 0 : panels_.back().column + panels_.back().columns;
   for (int64_t index = 0; index < layout.panel_count(); ++index) {
@@ -157,8 +174,9 @@ void PackedWeights::append(const math::ConstantView& view, int64_t groups, const
 }
 
 std::string key_of(std::string_view form, const math::ConstantView& view, const Tiles& tiles) {
-  return fmt::format("{}, {} by {} wide, from {} sizes {} strides {}", form, tiles.panel_columns, tiles.lanes,
-                     view.offset, fmt::join(view.sizes, ","), fmt::join(view.strides, ","));
+  return fmt::format("{}, {} by {} wide, from {} at {} sizes {} strides {}", form, tiles.panel_columns,
+                     tiles.lanes, name_of(view.type), view.offset, fmt::join(view.sizes, ","),
+                     fmt::join(view.strides, ","));
 }
 
 }  // namespace supple::cpu

@@ -35,20 +35,29 @@ inline Panel panel_in_place(const StridedMatrix& matrix, Range columns) {
 /// the taps, and within each over the depth. Each of the `groups` of columns starts a new panel.
 class PanelLayout {
  public:
-  PanelLayout(const Tiles& tiles, math::Array<int64_t> sizes, math::Array<int64_t> strides, int64_t groups);
+  struct Types {
+    DataType source;
+    DataType packed = DataType::float32;  ///< That, or the source's.
+  };
+
+  PanelLayout(const Tiles& tiles, math::Array<int64_t> sizes, math::Array<int64_t> strides, int64_t groups,
+              Types types);
 
   int64_t panel_count() const { return groups_ * panels_per_group_; }
-  int64_t size_in_bytes() const { return groups_ * group_floats() * int64_t{sizeof(float)}; }
+  int64_t size_in_bytes() const { return groups_ * group_elements() * size_of(types_.packed); }
+  /// Whether `unpack` can be used.
+  bool keeps_type() const { return types_.packed == types_.source; }
 
-  Panel panel(int64_t index, const float* packed) const;
-  void pack(const std::byte* source, float* packed, ThreadPool& pool) const;
-  void unpack(const float* packed, std::byte* original) const;
+  Panel panel(int64_t index, const std::byte* packed) const;
+  void pack(const std::byte* source, std::byte* packed, ThreadPool& pool) const;
+  void unpack(const std::byte* packed, std::byte* original) const;
 
  private:
-  int64_t group_floats() const {
+  int64_t group_elements() const {
     return taps_ * sizes_[1] * (is_narrow_ ? group_columns_ : tiles_->padded(group_columns_));
   }
   StridedMatrix matrix_of_tap(const std::byte* source, int64_t tap) const;
+  void pack_block(const StridedMatrix& from, int64_t rows, int64_t columns, const StridedMatrix& to) const;
 
   const Tiles* tiles_ = nullptr;
   math::Array<int64_t> sizes_;
@@ -58,6 +67,7 @@ class PanelLayout {
   int64_t group_columns_ = 0;
   int64_t panels_per_group_ = 0;
   bool is_narrow_ = false;  // Then each column lies in one piece.
+  Types types_;
 };
 
 /// A right side that is not constant, which each launch packs whole into scratch memory.
@@ -79,8 +89,10 @@ class ScratchPanels {
 /// The panels of constants that lie side by side.
 class PackedWeights {
  public:
-  /// Packs `view`, whose axes are those of `PanelLayout`, unless another kernel already has.
-  void append(const math::ConstantView& view, int64_t groups, const Tiles& tiles, Device& device);
+  /// Packs `view`, whose axes are those of `PanelLayout`, unless another kernel already has. The panels
+  /// have the view's type or float32.
+  void append(const math::ConstantView& view, int64_t groups, DataType type, const Tiles& tiles,
+              Device& device);
 
   std::span<const Panel> panels() const { return panels_; }
 

@@ -32,6 +32,7 @@ Patches::Patches(const Windows& windows, const math::Conv& conv, const Tiles& ti
                 .depth = windows.used_taps() * group_inputs,
                 .panels = conv.groups * divide_up(group_outputs, tiles.panel_columns)},
                threads};
+  input_ = {conv.input.type, windows, channels_, schedule_, binder};
   shape_.depth = group_inputs;
   if (windows.is_pointwise()) return;
 

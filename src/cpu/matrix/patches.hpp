@@ -3,7 +3,7 @@
 #include "cpu/matrix/schedule.hpp"
 #include "cpu/matrix/scratch.hpp"
 #include "cpu/matrix/tile.hpp"
-#include "cpu/matrix/windows.hpp"
+#include "cpu/matrix/windowed_input.hpp"
 
 namespace supple::cpu {
 
@@ -19,10 +19,12 @@ class Patches {
 
   /// Calls `function(left, task)` for each task.
   template <class Function>
-  void run(const float* input, Stream& stream, const Function& function) const {
+  void run(math::Address input, Stream& stream, const Function& function) const {
+    input_.forget(stream);
     if (!windows_.is_pointwise()) block_in_table_.forget(stream, schedule_.threads());
-    schedule_.run(stream.pool(),
-                  [&](const Schedule::Task& task) { function(gather(input, task, stream), task); });
+    schedule_.run(stream.pool(), [&](const Schedule::Task& task) {
+      function(gather(input_.of(input, windows_, task, stream), task, stream), task);
+    });
   }
 
  private:
@@ -32,6 +34,7 @@ class Patches {
   Windows windows_;
   int64_t channels_;
   Schedule schedule_;
+  WindowedInput input_;
   int64_t taps_per_segment_ = 1;
   Left shape_;
   PerThread<const float*> table_;

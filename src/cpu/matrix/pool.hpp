@@ -12,6 +12,8 @@ class Pool {
     const Parameters* pool;
     const Pool* kernel;
     Spans spans;
+    Conversion narrow;
+    PerThread<float> results;  ///< A block of one panel, if it is to be narrowed.
   };
 
   Pool(const Parameters& pool, Device& device);

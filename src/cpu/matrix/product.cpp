@@ -51,20 +51,22 @@ int64_t longest_pass(const Tiles& tiles, const Left& a, std::span<const Panel> p
 }
 
 void prefetch_during(Strip& strip, const Panel& panel, const Passes::Pass& pass) {
-  strip.upcoming = panel.matrix.from(pass.first_b_row(), 0).floats();
-  strip.upcoming_floats = pass.a.segments * pass.a.depth * panel.matrix.row_stride;
+  strip.upcoming = panel.matrix.from(pass.first_b_row(), 0).data;
+  strip.upcoming_bytes = pass.a.segments * pass.a.depth * panel.matrix.row_stride * panel.matrix.width();
 }
 
 }  // namespace
 
 void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, const PanelRange& range,
-              const Output& output, int64_t first_row) {
+              Output output, int64_t first_row) {
   const Passes passes(a, longest_pass(tiles, a, panels.subspan(range.begin, range.size())));
   for (int64_t number = 0; number < passes.count(); ++number) {
     const Passes::Pass pass = passes[number];
     const bool is_last = number + 1 == passes.count();
     for (int64_t index = range.begin; index < range.end; ++index) {
       const Panel& panel = panels[index];
+      // In one pass, each panel is finished before the next starts.
+      output.start_block(first_row, panel.column, passes.count() > 1 ? (index - range.begin) * a.rows : 0);
       const Rows<float> c = output.target.from(first_row, panel.column);
       Strip strip{.a = pass.a,
                   .a_offset = pass.a_offset + panel.a_offset,

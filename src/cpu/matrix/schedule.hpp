@@ -37,7 +37,7 @@ struct PanelRange : Range {
   /// The panel that the same thread is likely to need after these, if any.
   std::optional<int64_t> next;
   /// Failing that, where its share of the next layer's weights is likely to start.
-  const float* beyond = nullptr;
+  const std::byte* beyond = nullptr;
 };
 
 /// A batch of products, cut into tasks that each fill a block of rows and panels.
@@ -66,6 +66,8 @@ class Schedule {
   /// How many threads may take part, and so need scratch memory.
   int threads() const { return threads_; }
   int64_t most_rows() const { return rows_.step; }
+  int64_t most_panels() const { return panels_.step; }
+  const Pieces& blocks() const { return rows_; }
   int64_t task_count() const { return batch_ * rows_.count * panels_.count; }
 
   /// Each thread goes through the panels for one block of rows before it takes the next block.

@@ -15,8 +15,8 @@ float taps_within_padding(const Windows& windows, const Span& span) {
 
 }  // namespace
 
-Spans::Spans(const Windows& windows, int64_t batch, const Channels& channels, const Tiles& tiles, int threads,
-             runtime::Binder& binder)
+Spans::Spans(const Windows& windows, DataType type, int64_t batch, const Channels& channels,
+             const Tiles& tiles, int threads, runtime::Binder& binder)
     : windows_(windows), channels_(channels.inputs) {
   int64_t most_taps = 1;
   for (int64_t axis = 0; axis < windows.rank(); ++axis) {
@@ -30,6 +30,7 @@ Spans::Spans(const Windows& windows, int64_t batch, const Channels& channels, co
                 .most_rows = std::clamp<int64_t>(4096 / (most_taps + 1), 8, 256)},
                threads};
   threads = schedule_.threads();
+  input_ = {type, windows, channels_, schedule_, binder};
   span_count_ = {binder, threads, 1};
   spans_ = {binder, threads, schedule_.most_rows()};
   taps_ = {binder, threads, schedule_.most_rows() * most_taps};

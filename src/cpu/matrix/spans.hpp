@@ -5,7 +5,7 @@
 #include "cpu/matrix/schedule.hpp"
 #include "cpu/matrix/scratch.hpp"
 #include "cpu/matrix/tile.hpp"
-#include "cpu/matrix/windows.hpp"
+#include "cpu/matrix/windowed_input.hpp"
 
 namespace supple::cpu {
 
@@ -39,18 +39,21 @@ class Spans {
     int64_t group_inputs = 1;
   };
 
-  Spans(const Windows& windows, int64_t batch, const Channels& channels, const Tiles& tiles, int threads,
-        runtime::Binder& binder);
+  Spans(const Windows& windows, DataType type, int64_t batch, const Channels& channels, const Tiles& tiles,
+        int threads, runtime::Binder& binder);
 
   const Windows& windows() const { return windows_; }
   const Schedule& schedule() const { return schedule_; }
 
   /// Calls `function(block, task)` for each task.
   template <class Function>
-  void run(const float* input, Stream& stream, const Function& function) const {
+  void run(math::Address input, Stream& stream, const Function& function) const {
+    input_.forget(stream);
     block_in_lists_.forget(stream, schedule_.threads());
     schedule_.run(stream.pool(), [&](const Schedule::Task& task) {
-      function(SpanBlock{input, windows_.last().stride * channels_, list(task, stream)}, task);
+      function(SpanBlock{input_.of(input, windows_, task, stream), windows_.last().stride * channels_,
+                         list(task, stream)},
+               task);
     });
   }
 
@@ -60,6 +63,7 @@ class Spans {
   Windows windows_;
   int64_t channels_;
   Schedule schedule_;
+  WindowedInput input_;
   PerThread<int64_t> span_count_;
   PerThread<ListedSpan> spans_;
   PerThread<Tap> taps_;

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/memory.hpp"
+#include "math/elements.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/matrix/tile.cpp"
@@ -36,8 +37,7 @@ struct Prefetcher {
 };
 
 template <int rows, int vectors>
-HWY_INLINE void add_step(Sums<rows, vectors>& sums, const float* const (&a)[rows], int64_t k,
-                         const float* b) {
+HWY_INLINE void add_step(Sums<rows, vectors>& sums, const float* const (&a)[rows], int64_t k, const auto* b) {
   Floats weights[vectors];
   SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) weights[v] = load(b + v * lanes);
   SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
@@ -48,8 +48,8 @@ HWY_INLINE void add_step(Sums<rows, vectors>& sums, const float* const (&a)[rows
   }
 }
 
-template <int rows, int vectors>
-HWY_INLINE void add_segment(Sums<rows, vectors>& sums, const float* const (&a)[rows], Rows<const float> b,
+template <class B, int rows, int vectors>
+HWY_INLINE void add_segment(Sums<rows, vectors>& sums, const float* const (&a)[rows], Rows<const B> b,
                             int64_t depth, Prefetcher& prefetcher) {
   // Two units with a latency of four need eight independent sums, so a small tile keeps several sets.
   constexpr int sets = std::clamp(8 / (rows * vectors), rows <= 2 ? 2 : 1, 4);
@@ -78,7 +78,7 @@ HWY_INLINE void add_segment(Sums<rows, vectors>& sums, const float* const (&a)[r
 }
 
 /// Works out the tiles of `rows` rows in `range`.
-template <int rows, int vectors>
+template <class B, int rows, int vectors>
 HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& shared_prefetcher) {
   const Left& left = strip.a;
   const int64_t last = strip.columns - (vectors - 1) * lanes;
@@ -89,8 +89,10 @@ HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& sh
     for (int64_t segment = 0; segment < left.segments; ++segment) {
       const float* a[rows];
       if (!left.find_runs(row, segment, strip.a_offset, a)) continue;
-      add_segment(sums, a, {strip.b.from(left.row_met_by(segment), 0).floats(), strip.b.row_stride},
-                  left.depth, prefetcher);
+      add_segment<B>(
+          sums, a,
+          {strip.b.elements<B>() + left.row_met_by(segment) * strip.b.row_stride, strip.b.row_stride},
+          left.depth, prefetcher);
     }
     if (strip.scale != 1) sums.scale(strip.scale);
     sums.finish(strip.addend.from(row, 0), strip.ending, strip.c.from(row, 0), last);
@@ -98,19 +100,19 @@ HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& sh
   shared_prefetcher = prefetcher;
 }
 
-template <int vectors>
+template <class B, int vectors>
 void multiply_strip(const Strip& strip) {
   using Function = void (*)(const Strip&, Range, Prefetcher&);
-  static constexpr Function of_height[tile_rows] = {multiply_tiles<1, vectors>, multiply_tiles<2, vectors>,
-                                                    multiply_tiles<3, vectors>, multiply_tiles<4, vectors>,
-                                                    multiply_tiles<5, vectors>, multiply_tiles<6, vectors>};
+  static constexpr Function of_height[tile_rows] = {
+      multiply_tiles<B, 1, vectors>, multiply_tiles<B, 2, vectors>, multiply_tiles<B, 3, vectors>,
+      multiply_tiles<B, 4, vectors>, multiply_tiles<B, 5, vectors>, multiply_tiles<B, 6, vectors>};
   const int64_t rows = strip.a.rows;
   Prefetcher prefetcher{reinterpret_cast<const char*>(strip.b.data)};
   if (rows <= tile_rows) return of_height[rows - 1](strip, {0, rows}, prefetcher);
 
   const int64_t tiles = divide_up(rows, tile_rows);
-  if (strip.upcoming_floats > 0) {
-    const int64_t bytes = strip.upcoming_floats * int64_t{sizeof(float)} / (vectors > 2 ? 2 : 1);
+  if (strip.upcoming_bytes > 0) {
+    const int64_t bytes = strip.upcoming_bytes / (vectors > 2 ? 2 : 1);
     const int64_t steps = tiles * strip.a.segments * strip.a.depth;
     prefetcher = {reinterpret_cast<const char*>(strip.upcoming),
                   std::min(divide_up(bytes, steps), memory_alignment), bytes};
@@ -136,13 +138,13 @@ HWY_INLINE Floats sum_each(Floats (&vectors)[count]) {
 }
 
 /// Sums whose depth lies along the vectors.
-template <int rows, int columns>
+template <class B, int rows, int columns>
 HWY_INLINE void add_dot_products(Sums<rows, columns>& sums, const Strip& strip, int64_t row, int64_t column) {
   const Left& left = strip.a;
   for (int64_t segment = 0; segment < left.segments; ++segment) {
     const float* a[rows];
     if (!left.find_runs(row, segment, strip.a_offset, a)) continue;
-    const float* b = strip.b.from(left.row_met_by(segment), column).floats();
+    const B* b = strip.b.elements<B>() + left.row_met_by(segment) + column * strip.b.column_stride;
     const auto add = [&](int64_t k, const auto& read) HWY_ATTR {
       SUPPLE_UNROLLED for (int c = 0; c < columns; ++c) {
         const Floats weights = read(b + c * strip.b.column_stride + k);
@@ -152,12 +154,12 @@ HWY_INLINE void add_dot_products(Sums<rows, columns>& sums, const Strip& strip, 
       }
     };
     int64_t k = 0;
-    for (; k + lanes <= left.depth; k += lanes) add(k, [](const float* x) HWY_ATTR { return load(x); });
-    if (k < left.depth) add(k, [&](const float* x) HWY_ATTR { return load_first(x, left.depth - k); });
+    for (; k + lanes <= left.depth; k += lanes) add(k, [](const auto* x) HWY_ATTR { return load(x); });
+    if (k < left.depth) add(k, [&](const auto* x) HWY_ATTR { return load_first(x, left.depth - k); });
   }
 }
 
-template <int rows, int columns>
+template <class B, int rows, int columns>
 HWY_INLINE void dot_tile(const Strip& strip, int64_t row, int64_t column) {
   // Four columns at a time: more could all fall into one set of the cache.
   constexpr int part = std::min(columns, 4);
@@ -165,7 +167,7 @@ HWY_INLINE void dot_tile(const Strip& strip, int64_t row, int64_t column) {
   for (int first = 0; first < columns; first += part) {
     Sums<rows, part> sums;
     sums.clear();
-    add_dot_products(sums, strip, row, column + first);
+    add_dot_products<B>(sums, strip, row, column + first);
     SUPPLE_UNROLLED for (int i = 0; i < rows * part; ++i) {
       products[i / part][first + i % part] = sums.at[i / part][i % part];
     }
@@ -179,29 +181,33 @@ HWY_INLINE void dot_tile(const Strip& strip, int64_t row, int64_t column) {
   }
 }
 
+template <class B>
 HWY_NOINLINE void multiply_by_dot_products(const Strip& strip) {
   const int64_t rows = strip.a.rows;
   int64_t column = 0;
   for (; column + lanes <= strip.columns; column += lanes) {
-    for (int64_t row = 0; row < rows; ++row) dot_tile<1, lanes>(strip, row, column);
+    for (int64_t row = 0; row < rows; ++row) dot_tile<B, 1, lanes>(strip, row, column);
   }
   for (; column < strip.columns; ++column) {
     int64_t row = 0;
-    for (; row + 4 <= rows; row += 4) dot_tile<4, 1>(strip, row, column);
-    for (; row < rows; ++row) dot_tile<1, 1>(strip, row, column);
+    for (; row + 4 <= rows; row += 4) dot_tile<B, 4, 1>(strip, row, column);
+    for (; row < rows; ++row) dot_tile<B, 1, 1>(strip, row, column);
   }
 }
 
 void multiply(const Strip& strip) {
-  if (strip.b.row_stride == 1) return multiply_by_dot_products(strip);
-  with_vectors_for(strip.columns, [&](auto vectors) HWY_ATTR { multiply_strip<vectors>(strip); });
+  with_floats(strip.b.type, [&]<class B>(B) HWY_ATTR {
+    if (strip.b.row_stride == 1) return multiply_by_dot_products<B>(strip);
+    with_vectors_for(strip.columns, [&](auto vectors) HWY_ATTR { multiply_strip<B, vectors>(strip); });
+  });
 }
 
 /// Transposes a square of `lanes`, of which only `rows` by `columns` (as the target has them) need exist.
+template <class T>
 HWY_INLINE void transpose(const StridedMatrix& source, int64_t rows, int64_t columns, Rows<float> target) {
   Floats lines[lanes];
   SUPPLE_UNROLLED for (int i = 0; i < lanes; ++i) {
-    lines[i] = i < columns ? load_first(source.from(0, i).floats(), rows) : broadcast(0);
+    lines[i] = i < columns ? load_first(source.elements<T>() + i * source.column_stride, rows) : broadcast(0);
   }
   // Each round rotates the bits of an element's position by one.
   SUPPLE_UNROLLED for (int round = 1; round < lanes; round *= 2) {
@@ -217,12 +223,13 @@ HWY_INLINE void transpose(const StridedMatrix& source, int64_t rows, int64_t col
   }
 }
 
-void pack(const StridedMatrix& matrix, int64_t rows, int64_t columns, float* target) {
+template <class T>
+HWY_NOINLINE void pack_from(const StridedMatrix& matrix, int64_t rows, int64_t columns, float* target) {
   const StridedMatrix source = matrix;
   const int64_t width = round_up(columns, lanes);
   if (source.column_stride == 1) {
     for (int64_t row = 0; row < rows; ++row, target += width) {
-      const float* line = source.from(row, 0).floats();
+      const T* line = source.elements<T>() + row * source.row_stride;
       int64_t column = 0;
       for (; column + lanes <= columns; column += lanes) store(load(line + column), target + column);
       if (column < columns) store(load_first(line + column, columns - column), target + column);
@@ -232,9 +239,9 @@ void pack(const StridedMatrix& matrix, int64_t rows, int64_t columns, float* tar
       for (int64_t row = 0; row < rows; row += lanes) {
         const Rows<float> square{target + row * width + column, width};
         if (row + lanes <= rows && column + lanes <= columns) {
-          transpose(source.from(row, column), lanes, lanes, square);
+          transpose<T>(source.from(row, column), lanes, lanes, square);
         } else {
-          transpose(source.from(row, column), std::min(lanes, rows - row), columns - column, square);
+          transpose<T>(source.from(row, column), std::min(lanes, rows - row), columns - column, square);
         }
       }
     }
@@ -242,10 +249,16 @@ void pack(const StridedMatrix& matrix, int64_t rows, int64_t columns, float* tar
     for (int64_t row = 0; row < rows; ++row, target += width) {
       store(broadcast(0), target + width - lanes);
       for (int64_t column = 0; column < columns; ++column) {
-        std::memcpy(target + column, source.from(row, column).data, sizeof(float));
+        T element;
+        std::memcpy(&element, source.from(row, column).data, sizeof element);
+        target[column] = math::convert<float>(element);
       }
     }
   }
+}
+
+void pack(const StridedMatrix& matrix, int64_t rows, int64_t columns, float* target) {
+  with_floats(matrix.type, [&]<class T>(T) HWY_ATTR { pack_from<T>(matrix, rows, columns, target); });
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstddef>
 
+#include <supple/data_type.hpp>
+
 #include "cpu/matrix/range.hpp"
 
 /// An array stays in registers only if every loop over it is unrolled whole.
@@ -14,6 +16,7 @@ namespace supple::cpu {
 
 /// 6 rows of 4 vectors leave 8 of 32 registers for weights and broadcasts; with 16 registers, 2 vectors.
 inline constexpr int tile_rows = 6;
+inline constexpr int64_t max_panel_columns = 64;
 
 /// Rows of floats with adjacent columns. A stride of 0 repeats one row.
 template <class T>
@@ -29,21 +32,26 @@ struct Rows {
   }
 };
 
-/// A float32 matrix with any strides, in elements, and any alignment.
+/// A matrix of float32 or 16-bit floats with any strides, in elements, and any alignment.
 struct StridedMatrix {
   const std::byte* data = nullptr;
   int64_t row_stride = 0;
   int64_t column_stride = 0;
+  DataType type = DataType::float32;
 
   static StridedMatrix of(const float* data, int64_t row_stride, int64_t column_stride) {
     return {reinterpret_cast<const std::byte*>(data), row_stride, column_stride};
   }
 
-  const float* floats() const { return reinterpret_cast<const float*>(data); }
+  int64_t width() const { return type == DataType::float32 ? 4 : 2; }
+
+  template <class T = float>
+  const T* elements() const {
+    return reinterpret_cast<const T*>(data);
+  }
 
   StridedMatrix from(int64_t row, int64_t column) const {
-    return {data + (row * row_stride + column * column_stride) * int64_t{sizeof(float)}, row_stride,
-            column_stride};
+    return {data + (row * row_stride + column * column_stride) * width(), row_stride, column_stride, type};
   }
 };
 
@@ -97,7 +105,7 @@ struct Strip {
   int64_t a_offset = 0;  ///< Added to the start of each run.
   /// Either its row stride is 1, and each sum is a dot product: for too few rows to repay a transposition, or
   /// too few columns to fill a vector. Or else its column stride is 1, and each row can be read up to a whole
-  /// number of vectors.
+  /// number of vectors. 16-bit floats are widened in registers.
   StridedMatrix b;
   int64_t columns = 0;
   Rows<const float> start;   ///< Optional. May be `c`.
@@ -106,8 +114,8 @@ struct Strip {
   Ending ending;
   Rows<float> c;
   /// Memory that the next strip will read. It is fetched at an even pace while this one works.
-  const float* upcoming = nullptr;
-  int64_t upcoming_floats = 0;
+  const std::byte* upcoming = nullptr;
+  int64_t upcoming_bytes = 0;
 };
 
 /// The tile's shape and code for one instruction set.
@@ -117,7 +125,7 @@ struct Tiles {
 
   void (*multiply)(const Strip& strip) = nullptr;
 
-  /// Copies `rows` by `columns` elements to rows of `padded(columns)`, which it fills up with zeros.
+  /// Copies `rows` by `columns` elements to float32 rows of `padded(columns)`, which it fills up with zeros.
   void (*pack)(const StridedMatrix& source, int64_t rows, int64_t columns, float* target) = nullptr;
 
   /// Whether each strip is told what the next will read.

@@ -16,6 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace supple::cpu::HWY_NAMESPACE {
 
 inline constexpr int panel_vectors = HWY_ARCH_ARM_A64 || lanes == 16 ? 4 : 2;
+static_assert(panel_vectors * lanes <= max_panel_columns);
 
 /// Calls `function` with the number of vectors that hold `columns` of a panel, as a constant.
 template <int vectors = panel_vectors, class Function>
@@ -24,6 +25,13 @@ HWY_INLINE void with_vectors_for(int64_t columns, const Function& function) {
     if (columns <= (vectors - 1) * lanes) return with_vectors_for<vectors - 1>(columns, function);
   }
   function(std::integral_constant<int, vectors>());
+}
+
+/// Calls `function` with an element of `type`: float32 or a 16-bit float.
+template <class Function>
+HWY_INLINE auto with_floats(DataType type, const Function& function) {
+  if (type == DataType::float32) return function(float{});
+  return type == DataType::float16 ? function(Float16{}) : function(BFloat16{});
 }
 
 /// `count`, which is at most `lanes`, in a form that lets the compiler make its mask without a branch.

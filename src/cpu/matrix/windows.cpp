@@ -40,6 +40,18 @@ Windows::Windows(math::Array<math::Window> windows, runtime::Binder& binder) {
   inner_end_ = room > 0 ? std::min(divide_up(room, last().stride), last().output) : 0;
 }
 
+Range Windows::inputs_of(Range outputs) const {
+  if (is_pointwise_) return outputs;
+  const Axis& axis = axes_[0];
+  int64_t slice = 1;
+  for (int64_t inner = 1; inner < rank(); ++inner) slice *= axes_[inner].input;
+  const auto input_at = [&](int64_t output, int64_t reach) {
+    const int64_t start = output % outputs_ / (outputs_ / axis.output) * axis.stride - axis.pad_before;
+    return (output / outputs_ * axis.input + std::clamp<int64_t>(start + reach, 0, axis.input)) * slice;
+  };
+  return {input_at(outputs.begin, 0), input_at(outputs.end - 1, (axis.size - 1) * axis.dilation + 1)};
+}
+
 std::string Windows::describe() const {
   const auto list = [&](int64_t math::Window::*member) {
     std::string text;

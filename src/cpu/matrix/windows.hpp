@@ -63,6 +63,9 @@ class Windows {
   /// Whether each output reads just the input at its own position.
   bool is_pointwise() const { return is_pointwise_; }
 
+  /// A stretch of the input that holds all that these outputs read.
+  Range inputs_of(Range outputs) const;
+
   std::string describe() const;
 
   template <class Visit>

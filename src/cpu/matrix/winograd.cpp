@@ -87,13 +87,12 @@ Winograd::Winograd(const math::Conv& conv, const WinogradForm& form, const Tiles
       input_stride_(form.points() * point_stride_ + line_floats),
       sum_stride_(form.points() * tiles.panel_columns + line_floats) {
   const math::ConstantView& view = conv.weights;
-  const PanelLayout layout(tiles, view.sizes, view.strides, 1);
+  const PanelLayout layout(tiles, view.sizes, view.strides, 1, {view.type});
   memory_ = view.weight->packed(key_of(describe(), view, tiles), [&](const std::byte* original) {
     const Memory filter = device.allocate(layout.size_in_bytes());
     const Memory packed = allocate_for_weights(device, layout.size_in_bytes() / form.taps() * form.points());
-    auto* floats = reinterpret_cast<float*>(filter.get());
-    layout.pack(original + view.offset * int64_t{sizeof(float)}, floats, device.pool());
-    transform_filter(layout, floats, reinterpret_cast<float*>(packed.get()), device.pool());
+    layout.pack(original + view.offset * size_of(view.type), filter.get(), device.pool());
+    transform_filter(layout, filter.get(), reinterpret_cast<float*>(packed.get()), device.pool());
     return Weight::Packed{packed};
   });
   const auto* next = reinterpret_cast<const float*>(memory_.get());
@@ -106,7 +105,7 @@ Winograd::Winograd(const math::Conv& conv, const WinogradForm& form, const Tiles
   }
 }
 
-void Winograd::transform_filter(const PanelLayout& layout, const float* filter, float* packed,
+void Winograd::transform_filter(const PanelLayout& layout, const std::byte* filter, float* packed,
                                 ThreadPool& pool) const {
   const WinogradAxis across = form_.across;
   std::vector<float> factors;
@@ -125,7 +124,7 @@ void Winograd::transform_filter(const PanelLayout& layout, const float* filter, 
     float* target = packed + panel.column * inputs_ * form_.points();
     for (int64_t done = 0; done < length; done += tiles_.panel_columns) {
       tiles_.multiply({.a = {form_.points(), form_.taps(), {factors.data(), form_.taps()}},
-                       .b = StridedMatrix::of(panel.matrix.floats() + done, length, 1),
+                       .b = StridedMatrix::of(panel.matrix.elements() + done, length, 1),
                        .columns = std::min(tiles_.panel_columns, length - done),
                        .c = {target + done, length}});
     }
@@ -155,24 +154,32 @@ const Winograd::Plan* Winograd::bind(const math::Conv& conv, const Windows& wind
   // Rounded up so that the next layer gives each thread the same memory, which is still in that thread's
   // cache.
   const int64_t floats = round_up(schedule.most_rows() * (input_stride_ + sum_stride_), 1 << 18);
-  return new (binder.table<Plan>(1)) Plan{down,
-                                          across,
-                                          tiles_down,
-                                          tiles_across,
-                                          schedule,
-                                          {binder, threads, floats},
-                                          {binder, threads, inputs_},
-                                          {binder, threads}};
+  auto* plan = new (binder.table<Plan>(1)) Plan{windows,
+                                                down,
+                                                across,
+                                                tiles_down,
+                                                tiles_across,
+                                                schedule,
+                                                {binder, threads, floats},
+                                                {binder, threads, inputs_},
+                                                {binder, threads}};
+  plan->input = WideInput::for_blocks(conv.input.type, schedule, inputs_, binder,
+                                      [&](Range block) { return inputs_of(*plan, block); });
+  plan->output_rows =
+      (form_.down.outputs() - 1) * across.output + schedule.most_rows() * form_.across.outputs();
+  return plan;
 }
 
-bool Winograd::run(const Plan& plan, const float* input, const Output& output, Stream& stream) const {
+bool Winograd::run(const Plan& plan, math::Address input, const Output& output, Stream& stream) const {
   plan.block_in_points.forget(stream, plan.schedule.threads());
+  plan.input.forget(stream);
   std::atomic<bool> finite = true;
   plan.schedule.run(stream.pool(), [&](const Schedule::Task& task) {
     const Rows<float> inputs{plan.points.of(stream, task.thread), input_stride_};
     const Rows<float> sums{inputs.from(plan.schedule.most_rows(), 0).data, sum_stride_};
     if (plan.block_in_points.change_to(task.rows, stream, task.thread)) {
-      transform_input(plan, task.rows, input, plan.zeros.of(stream, task.thread), inputs);
+      const float* wide = plan.input.of(input, inputs_, inputs_of(plan, task.rows), stream, task.thread).data;
+      transform_input(plan, task.rows, wide, plan.zeros.of(stream, task.thread), inputs);
     }
     for (int64_t panel = task.panels.begin; panel < task.panels.end; ++panel) {
       PanelRange points{{panel * form_.points(), (panel + 1) * form_.points()}};
@@ -182,7 +189,8 @@ bool Winograd::run(const Plan& plan, const float* input, const Output& output, S
       multiply(tiles_, {task.rows.size(), inputs_, {inputs.data, inputs.stride}}, panels_, points,
                Output(sums), 0);
       const Range columns = tiles_.columns_of({panel, panel + 1}, outputs_);
-      if (!transform_output(plan, task.rows, columns, {sums.data, sums.stride}, output)) finite = false;
+      if (!transform_output(plan, task.rows, columns, {sums.data, sums.stride}, output.on(task.thread)))
+        finite = false;
     }
   });
   return finite;
@@ -192,6 +200,18 @@ Winograd::Place Winograd::locate(const Plan& plan, int64_t tile) const {
   const int64_t line = tile / plan.tiles_across;
   return {line / plan.tiles_down, line % plan.tiles_down * form_.down.outputs(),
           tile % plan.tiles_across * form_.across.outputs()};
+}
+
+Range Winograd::inputs_of(const Plan& plan, Range tiles) const {
+  const auto position = [&](int64_t tile, int down, int across) {
+    const Place place = locate(plan, tile);
+    return (place.item * plan.down.output + std::min(place.line + down, plan.down.output - 1)) *
+               plan.across.output +
+           std::min(place.column + across, plan.across.output - 1);
+  };
+  return plan.windows.inputs_of(
+      {position(tiles.begin, 0, 0),
+       position(tiles.end - 1, form_.down.outputs() - 1, form_.across.outputs() - 1) + 1});
 }
 
 void Winograd::transform_input(const Plan& plan, Range tiles, const float* input, float* zeros,
@@ -216,7 +236,7 @@ void Winograd::transform_input(const Plan& plan, Range tiles, const float* input
 }
 
 bool Winograd::transform_output(const Plan& plan, Range tiles, Range columns, Rows<const float> sums,
-                                const Output& output) const {
+                                Output output) const {
   const int64_t pitch = plan.across.output;
   bool finite = true;
   // A run of tiles side by side, so that the tape gets long blocks.
@@ -225,6 +245,7 @@ bool Winograd::transform_output(const Plan& plan, Range tiles, Range columns, Ro
     const int64_t start = (place.item * plan.down.output + place.line) * pitch;
     const int64_t height = std::min<int64_t>(form_.down.outputs(), plan.down.output - place.line);
     int64_t column = place.column;
+    output.start_block(start + column, columns.begin);
     for (; tile < tiles.end && column < pitch; ++tile, sums.data += sums.stride) {
       const int64_t width = std::min<int64_t>(form_.across.outputs(), pitch - column);
       finite &= form_.transform_output({{sums.data, tiles_.panel_columns},

@@ -6,6 +6,7 @@
 #include "cpu/matrix/panels.hpp"
 #include "cpu/matrix/schedule.hpp"
 #include "cpu/matrix/scratch.hpp"
+#include "cpu/matrix/wide_input.hpp"
 #include "cpu/matrix/windows.hpp"
 #include "cpu/matrix/winograd_transforms.hpp"
 
@@ -17,6 +18,7 @@ namespace supple::cpu {
 class Winograd {
  public:
   struct Plan {
+    Windows windows;
     math::Window down;
     math::Window across;
     int64_t tiles_down = 0;
@@ -25,6 +27,8 @@ class Winograd {
     PerThread<float> points;  ///< A block of transformed inputs, then its sums for one panel.
     PerThread<float> zeros;
     LastBlock block_in_points;
+    WideInput input;
+    int64_t output_rows = 0;  ///< The most positions that a run of tiles reaches over.
   };
 
   /// Null if no shape of this convolution would gain.
@@ -38,20 +42,21 @@ class Winograd {
 
   /// Returns false on meeting an infinity or a NaN, which the transforms would spread to outputs whose
   /// windows do not hold it. The output must then be computed directly.
-  [[nodiscard]] bool run(const Plan& plan, const float* input, const Output& output, Stream& stream) const;
+  [[nodiscard]] bool run(const Plan& plan, math::Address input, const Output& output, Stream& stream) const;
 
   std::string describe() const;
 
  private:
   struct Place;
 
-  void transform_filter(const PanelLayout& layout, const float* filter, float* packed,
+  void transform_filter(const PanelLayout& layout, const std::byte* filter, float* packed,
                         ThreadPool& pool) const;
   Place locate(const Plan& plan, int64_t tile) const;
+  Range inputs_of(const Plan& plan, Range tiles) const;
   void transform_input(const Plan& plan, Range tiles, const float* input, float* zeros,
                        Rows<float> target) const;
   bool transform_output(const Plan& plan, Range tiles, Range columns, Rows<const float> sums,
-                        const Output& output) const;
+                        Output output) const;
 
   const WinogradForm& form_;
   const Tiles& tiles_;

@@ -1,1 +1,3 @@
-supple_test(matrix SOURCES attention_test.cpp conv_test.cpp matmul_test.cpp pool_test.cpp USES supple_cpu)
+supple_test(matrix
+  SOURCES attention_test.cpp conv_test.cpp halves_test.cpp matmul_test.cpp pool_test.cpp
+  USES supple_cpu)
