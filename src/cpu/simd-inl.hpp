@@ -77,12 +77,13 @@ using HalfTag = hn::Rebind<hwy::float16_t, FloatTag>;
 using HalfBitsTag = hn::Rebind<std::uint16_t, FloatTag>;
 
 HWY_INLINE Floats load_first(const BFloat16* source, std::int64_t count) {
-  const auto bits = hn::PromoteTo(IntTag(), load_some(HalfBitsTag(), &source->bits, count));
+  const auto bits = hn::PromoteTo(
+      IntTag(), load_some(HalfBitsTag(), reinterpret_cast<const std::uint16_t*>(source), count));
   return hn::BitCast(FloatTag(), hn::ShiftLeft<16>(bits));
 }
 
 HWY_INLINE Floats load_first(const Float16* source, std::int64_t count) {
-  const auto halves = load_some(HalfBitsTag(), &source->bits, count);
+  const auto halves = load_some(HalfBitsTag(), reinterpret_cast<const std::uint16_t*>(source), count);
 #if SUPPLE_CONVERTS_FLOAT16
   return hn::PromoteTo(FloatTag(), hn::BitCast(HalfTag(), halves));
 #else
@@ -113,13 +114,14 @@ HWY_INLINE void store_first(Floats x, BFloat16* target, std::int64_t count) {
   const auto bits = hn::BitCast(tag, x);
   const auto rounded =
       hn::ShiftRight<16>(bits + hn::Set(tag, 0x7FFF) + (hn::ShiftRight<16>(bits) & hn::Set(tag, 1)));
-  store_some(HalfBitsTag(), hn::DemoteTo(HalfBitsTag(), hn::BitCast(IntTag(), rounded)), &target->bits,
-             count);
+  store_some(HalfBitsTag(), hn::DemoteTo(HalfBitsTag(), hn::BitCast(IntTag(), rounded)),
+             reinterpret_cast<std::uint16_t*>(target), count);
 }
 
 #if SUPPLE_CONVERTS_FLOAT16
 HWY_INLINE void store_first(Floats x, Float16* target, std::int64_t count) {
-  store_some(HalfBitsTag(), hn::BitCast(HalfBitsTag(), hn::DemoteTo(HalfTag(), x)), &target->bits, count);
+  store_some(HalfBitsTag(), hn::BitCast(HalfBitsTag(), hn::DemoteTo(HalfTag(), x)),
+             reinterpret_cast<std::uint16_t*>(target), count);
 }
 #endif
 

@@ -4,8 +4,8 @@ import re
 
 import ml_dtypes
 import numpy as np
-import pytest
 import onnx
+import pytest
 
 import supple
 from tests.python.graphs import floats, load, parse

@@ -47,19 +47,33 @@ BlockInput Output::locate(int64_t index, int64_t row, int64_t column) const {
           row_stride, column_stride};
 }
 
+bool Output::narrow_in_tile(const Tiles& tiles, Strip& strip, int64_t row, int64_t column) const {
+  if (!narrow_ || epilogue_->finish.loop == nullptr || strip.b.row_stride == 1) return false;
+  const SimpleEpilogue& steps = epilogue_->finish.steps;
+  if (strip.b.type != steps.result || steps.addend.value_or(steps.result) != steps.result) return false;
+  const BlockInput operand = steps.addend ? locate(0, row, column) : BlockInput();
+  Narrowing narrowing{narrow_.from(row, column),
+                      {static_cast<const std::uint16_t*>(operand.data), operand.row_stride},
+                      steps.relu};
+  strip.narrowing = &narrowing;
+  tiles.multiply(strip);
+  strip.narrowing = nullptr;
+  return narrowing.is_finite;
+}
+
 void Output::evaluate(Range rows, Range columns) const {
   float* block = target.from(rows.begin, columns.begin).data;
   void* results = narrow_ ? static_cast<void*>(narrow_.from(rows.begin, columns.begin).data) : block;
   const int64_t stride = narrow_ ? narrow_.stride : target.stride;
   const auto operand = [&](int64_t index) { return locate(index, first_row_ + rows.begin, columns.begin); };
   if (const Finish& finish = epilogue_->finish; finish.loop != nullptr) {
-    const BlockInput addend = finish.adds ? operand(0) : BlockInput();
+    const BlockInput addend = finish.steps.addend ? operand(0) : BlockInput();
     if (finish.loop({rows.size(),
                      columns.size(),
                      {block, target.stride},
                      addend.data,
                      addend.row_stride,
-                     finish.relu,
+                     finish.steps.relu,
                      results,
                      stride})) {
       return;

@@ -96,6 +96,10 @@ class Output {
     if (scratch_) target = scratch_.from(rows_in_use - row, -column);
   }
 
+  /// Has the tile do the whole epilogue of a last strip, which starts at that element. Returns false, with
+  /// the strip still to be done, if the types differ or a value is not finite.
+  bool narrow_in_tile(const Tiles& tiles, Strip& strip, int64_t row, int64_t column) const;
+
   /// Makes row 0 stand for `row` of the epilogue's operands. The target is left as it is.
   void start_operands_at(int64_t row) {
     first_row_ = row;

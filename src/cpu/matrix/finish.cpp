@@ -1,7 +1,5 @@
 #include "cpu/matrix/finish.hpp"
 
-#include <cmath>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/matrix/finish.cpp"
 #include <hwy/foreach_target.h>
@@ -12,24 +10,17 @@ HWY_BEFORE_NAMESPACE();
 namespace supple::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The bits of the least float32 that is stored as an infinity.
-template <class T>
-constexpr std::int32_t overflow_bits = std::is_same_v<T, Float16> ? 0x477FF000 : 0x7F7F8000;
-
 template <class Addend, class Result>
 HWY_FLATTEN bool finish(const Finish::Block& shared_block) {
   const Finish::Block block = shared_block;
-  const Floats floor = broadcast(block.relu ? 0 : -INFINITY);
-  auto greatest = hn::Zero(IntTag());
+  Narrower<Result> narrower(block.relu);
   for (int64_t row = 0; row < block.rows; ++row) {
     const auto step = [&](int64_t column, int64_t count) HWY_ATTR {
       Floats x = load_first(block.sums.data + row * block.sums.stride + column, count);
       if constexpr (!std::is_void_v<Addend>) {
         x += load_first(static_cast<const Addend*>(block.addend) + row * block.addend_stride + column, count);
       }
-      greatest = hn::Max(greatest, hn::BitCast(IntTag(), hn::Abs(x)));
-      store_first(at_least(x, floor),
-                  static_cast<Result*>(block.results) + row * block.result_stride + column, count);
+      narrower.store(x, static_cast<Result*>(block.results) + row * block.result_stride + column, count);
     };
     int64_t column = 0;
     for (; column + 4 * lanes <= block.columns; column += 4 * lanes) {
@@ -37,7 +28,7 @@ HWY_FLATTEN bool finish(const Finish::Block& shared_block) {
     }
     for (; column < block.columns; column += lanes) step(column, std::min(lanes, block.columns - column));
   }
-  return hn::AllTrue(IntTag(), greatest < hn::Set(IntTag(), overflow_bits<Result>));
+  return narrower.all_are_finite();
 }
 
 using FinishLoop = decltype(Finish::loop);
@@ -46,8 +37,7 @@ using FinishLoop = decltype(Finish::loop);
 
 FinishLoop find_finish(const SimpleEpilogue& epilogue) {
   return with_floats(epilogue.result, [&]<class Result>(Result) -> FinishLoop {
-    if constexpr (std::is_same_v<Result, float> ||
-                  (std::is_same_v<Result, Float16> && !SUPPLE_CONVERTS_FLOAT16)) {
+    if constexpr (!can_narrow_to<Result>) {
       return nullptr;
     } else {
       if (!epilogue.addend) return finish<void, Result>;
@@ -66,7 +56,7 @@ namespace supple::cpu {
 HWY_EXPORT(find_finish);
 
 Finish Finish::of(const SimpleEpilogue& epilogue) {
-  return {SUPPLE_DISPATCH(find_finish)(epilogue), epilogue.addend.has_value(), epilogue.relu};
+  return {SUPPLE_DISPATCH(find_finish)(epilogue), epilogue};
 }
 
 std::optional<SimpleEpilogue> SimpleEpilogue::of(const math::Tape& tape) {

@@ -38,8 +38,7 @@ struct Finish {
   /// Returns false if a value is not finite in the result's type. Null if
   /// the instruction set cannot store that type.
   bool (*loop)(const Block& block) = nullptr;
-  bool adds = false;
-  bool relu = false;
+  SimpleEpilogue steps;
 
   static Finish of(const SimpleEpilogue& epilogue);
 };

@@ -90,6 +90,8 @@ void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, 
           strip.upcoming = range.beyond;
         }
       }
+      if (is_last && is_half(strip.b.type) && output.narrow_in_tile(tiles, strip, first_row, panel.column))
+        continue;
       tiles.multiply(strip);
       if (is_last) {
         output.run_tape({first_row, first_row + a.rows}, {panel.column, panel.column + panel.columns});

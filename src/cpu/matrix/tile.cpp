@@ -95,6 +95,12 @@ HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& sh
           left.depth, prefetcher);
     }
     if (strip.scale != 1) sums.scale(strip.scale);
+    if constexpr (can_narrow_to<B>) {
+      if (strip.narrowing != nullptr) {
+        sums.template narrow<B>(*strip.narrowing, row, last);
+        continue;
+      }
+    }
     sums.finish(strip.addend.from(row, 0), strip.ending, strip.c.from(row, 0), last);
   }
   shared_prefetcher = prefetcher;

@@ -99,6 +99,14 @@ struct Ending {
   std::atomic<bool>* doubt = nullptr;
 };
 
+/// Stores `relu(sums + addend)` straight from the registers, in the 16-bit type of the tile's weights.
+struct Narrowing {
+  Rows<std::uint16_t> results;
+  Rows<const std::uint16_t> addend;  ///< Optional.
+  bool relu = false;
+  bool is_finite = true;  ///< Cleared if a value is not, in that type.
+};
+
 /// `c = relu(scale * (start + a * b) + addend)` for all rows, and at most one panel's columns.
 struct Strip {
   Left a;
@@ -113,6 +121,7 @@ struct Strip {
   float scale = 1;
   Ending ending;
   Rows<float> c;
+  Narrowing* narrowing = nullptr;  ///< In place of `c`. Not for dot products.
   /// Memory that the next strip will read. It is fetched at an even pace while this one works.
   const std::byte* upcoming = nullptr;
   int64_t upcoming_bytes = 0;

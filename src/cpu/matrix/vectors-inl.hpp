@@ -37,6 +37,33 @@ HWY_INLINE auto with_floats(DataType type, const Function& function) {
 /// `count`, which is at most `lanes`, in a form that lets the compiler make its mask without a branch.
 constexpr int64_t bounded(int64_t count) { return count & (2 * lanes - 1); }
 
+template <class T>
+inline constexpr bool can_narrow_to = std::is_same_v<T, BFloat16> ||
+                                      (std::is_same_v<T, Float16> && SUPPLE_CONVERTS_FLOAT16);
+
+/// Stores `relu(x)`, of which the step is optional, as 16-bit floats, and notes whether each `x` fits them.
+template <class T>
+class Narrower {
+ public:
+  HWY_INLINE explicit Narrower(bool relu)
+      : floor_(broadcast(relu ? 0 : -__builtin_inff())), greatest_(hn::Zero(IntTag())) {}
+
+  HWY_INLINE void store(Floats x, T* target, int64_t count) {
+    greatest_ = hn::Max(greatest_, hn::BitCast(IntTag(), hn::Abs(x)));
+    store_first(at_least(x, floor_), target, count);
+  }
+
+  HWY_INLINE bool all_are_finite() const {
+    // The bits of the least float32 that is stored as an infinity.
+    return hn::AllTrue(IntTag(),
+                       greatest_ < hn::Set(IntTag(), std::is_same_v<T, Float16> ? 0x477FF000 : 0x7F7F8000));
+  }
+
+ private:
+  Floats floor_;
+  hn::Vec<IntTag> greatest_;
+};
+
 /// In memory, only the first `last` lanes of each row's last vector exist.
 template <int rows, int vectors>
 struct Sums {
@@ -74,6 +101,28 @@ struct Sums {
     SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
       SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) at[r][v] *= broadcast(factor);
     }
+  }
+
+  template <class T>
+  HWY_INLINE void narrow(Narrowing& narrowing, int64_t row, int64_t last) {
+    const auto count = [last](int vector) { return vector + 1 < vectors ? lanes : bounded(last); };
+    if (const Rows<const std::uint16_t> addend = narrowing.addend.from(row, 0)) {
+      SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+        SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+          at[r][v] +=
+              load_first(reinterpret_cast<const T*>(addend.data) + r * addend.stride + v * lanes, count(v));
+        }
+      }
+    }
+    const Rows<std::uint16_t> results = narrowing.results.from(row, 0);
+    Narrower<T> narrower(narrowing.relu);
+    SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+      SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+        narrower.store(at[r][v], reinterpret_cast<T*>(results.data) + r * results.stride + v * lanes,
+                       count(v));
+      }
+    }
+    if (!narrower.all_are_finite()) narrowing.is_finite = false;
   }
 
   /// Stores `relu(sums + addend)`, of which both steps are optional.

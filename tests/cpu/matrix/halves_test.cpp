@@ -237,14 +237,15 @@ TEST(Halves, MatMulInPassesAndTasks) {
 
 TEST(Halves, MatMulOverflowsAsACastDoes) {
   const std::vector<float> a{1, 65504, 65504, -65504, 3.39e38F, not_a_number};
-  const std::vector<float> b{1, 1.0002F, 1.001F, 1.01F};
+  std::vector<float> b{1, 1.0002F, 1.001F, 1.01F};
+  b.resize(16);
   for (const float x : a) {
     check([&](Tensors& t) {
-      math::MatMul product{float32, {}, 2, 4, 1};
+      math::MatMul product{float32, {}, 2, 16, 1};
       product.a = {t.input(left, {1, x}), t.list({1, 1})};
-      product.b = {t.input(right, b), t.list({4, 1})};
-      product.epilogue = t.epilogue(Ending::add, {2, 4});
-      product.output = t.output(8);
+      product.b = {t.input(right, b), t.list({16, 1})};
+      product.epilogue = t.epilogue(Ending::add, {2, 16});
+      product.output = t.output(32);
       return product;
     });
   }
