@@ -55,8 +55,11 @@ constexpr const TypeInfo* find_type(std::int64_t number) {
 }
 
 constexpr const TypeInfo& info_of(DataType type) {
-  const TypeInfo* info = find_type(static_cast<std::int64_t>(type));
-  return info != nullptr ? *info : data_types[0];
+  int index = 0;
+  while (data_types[index].type != type &&
+         index + 1 < static_cast<int>(sizeof data_types / sizeof *data_types))
+    ++index;
+  return data_types[index];
 }
 
 constexpr int size_of(DataType type) { return info_of(type).size; }
