@@ -134,7 +134,7 @@ double bytes_per_second(size_t threads) {
 }  // namespace supple
 
 int main(int count, char** arguments) {
-  const int threads = count == 2 ? std::atoi(arguments[1]) : 0;
+  const int threads = count == 2 ? static_cast<int>(std::strtol(arguments[1], nullptr, 10)) : 0;
   if (threads < 1) {
     std::fputs("usage: supple_limits THREADS\n", stderr);
     return 2;

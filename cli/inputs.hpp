@@ -37,7 +37,7 @@ class InputMaker {
   std::map<std::string, Range> dims_;
   std::map<std::string, Tensor::Shape> shapes_;
   std::int64_t made_up_integer_ = 1;
-  std::mt19937_64 random_{0};  // NOLINT(bugprone-random-generator-seed): timings should repeat.
+  std::mt19937_64 random_{0};  // Seeded, so that timings repeat.
 };
 
 }  // namespace supple::cli

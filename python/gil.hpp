@@ -1,7 +1,7 @@
 #pragma once
 
-// While the interpreter shuts down, it ends any other thread that asks for the GIL by unwinding its stack. That would
-// abort the process at the first destructor, so such a thread sleeps here for good instead.
+// While the interpreter shuts down, it ends any other thread that asks for the GIL by unwinding its stack.
+// That would abort the process at the first destructor, so such a thread sleeps here for good instead.
 
 #include <cxxabi.h>
 #include <nanobind/nanobind.h>
@@ -11,7 +11,8 @@
 
 namespace supple::python {
 
-/// Carries a Python exception through the library as it is, where a `std::exception` would become a `RunError`.
+/// Carries a Python exception through the library as it is, where a `std::exception` would become a
+/// `RunError`.
 struct Interruption {
   std::exception_ptr error;
 };

@@ -69,7 +69,7 @@ class ShapesForC {
   std::optional<std::string> failure_;
 };
 
-constinit const supple_shapes_api ShapesForC::api{
+constexpr supple_shapes_api ShapesForC::api{
     .constant =
         [](supple_shapes* block, std::int64_t value) {
           return guarded(block, [&](Shapes& shapes) { return shapes.constant(value); });

@@ -16,7 +16,8 @@ int generation() {
 
 void Mutex::lock() {
   const int own = generation();
-  while (holder_.exchange(own, std::memory_order_acquire) == own) holder_.wait(own, std::memory_order_relaxed);
+  while (holder_.exchange(own, std::memory_order_acquire) == own)
+    holder_.wait(own, std::memory_order_relaxed);
 }
 
 }  // namespace supple

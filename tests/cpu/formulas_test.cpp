@@ -179,8 +179,8 @@ void expect_comparisons(const std::vector<T>& values) {
   expect_on_pairs(Equal, values, std::equal_to());
   expect_on_pairs(Less, values, std::less());
   expect_on_pairs(LessOrEqual, values, std::less_equal());
-  expect_on_pairs(Max, values, [](T x, T y) { return y != y || x < y ? y : x; });
-  expect_on_pairs(Min, values, [](T x, T y) { return y != y || y < x ? y : x; });
+  expect_on_pairs(Max, values, [](T x, T y) { return std::isnan(y) || x < y ? y : x; });
+  expect_on_pairs(Min, values, [](T x, T y) { return std::isnan(y) || y < x ? y : x; });
 }
 
 template <class T>

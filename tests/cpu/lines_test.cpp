@@ -33,7 +33,7 @@ std::vector<T> line_values(Random& random, Reducer reducer, const Lines& lines) 
 
 template <class T>
 bool same(T a, T b) {
-  return a == b || (a != a && b != b);
+  return a == b || (std::isnan(a) && std::isnan(b));
 }
 
 template <class T>
@@ -49,7 +49,7 @@ template <class T>
 T combine(Reducer reducer, T total, T x) {
   if (reducer == sum || reducer == Reducer::product) return reducer == sum ? total + x : total * x;
   const bool greatest = reducer == max || reducer == arg_max || reducer == arg_max_last;
-  return x != x || (greatest ? x > total : x < total) ? x : total;
+  return std::isnan(x) || (greatest ? x > total : x < total) ? x : total;
 }
 
 template <class T>

@@ -67,9 +67,9 @@ void check(const Case& test) {
     Rig rig;
     rig.run(product);
     result.expect(expected);
-    const Result first = result;
+    const auto first = result.bits();
     rig.launch();
-    EXPECT_EQ(first.bits(), result.bits());
+    EXPECT_EQ(first, result.bits());
   });
 }
 

@@ -196,13 +196,13 @@ def test_a_sum_that_overflows_sets_the_status():
     assert model.float_status(debug=True).node == "sums"
 
 
-def test_a_sum_too_large_for_float16_is_repaired():
+def test_a_sum_too_large_for_float16_stays_exact():
     model = load(
         SUMS.replace("Softmax(sums)", "CumSum(sums, zero)").replace("{", "<int64 zero = {0}> {"),
         precision="float16",
     )
     assert list(model.run({"x": floats(1, 0), "i": [1, 1], "u": floats(6e4, 6e4)})["y"]) == [1, 120001]
-    assert model.repairs == ["sums"]
+    assert not model.float_status()
 
 
 def test_a_count_may_change_from_trip_to_trip():
