@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.runtimes import NAMES, Array, Calls, Feeds, runtime
 from tools.agreement import assert_agrees
 
@@ -71,3 +73,8 @@ def time_calls(
     for number, name in turns(list(contenders), len(rounds)):
         costs[name].append(seconds(partial(contenders[name], rounds[number])) / len(rounds[number]))
     return costs
+
+
+def touch_memory(size: int) -> None:
+    """A virtual machine may hand idle memory back to its host. Whoever came first would pay for it."""
+    np.ones(size, np.uint8)

@@ -2,18 +2,11 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from benchmarks.probe import FirstResult, first_result, in_new_process
 from benchmarks.result import Result
 from benchmarks.runtimes import NAMES, Feeds
-from benchmarks.timing import Costs, Settings, check_agreement, turns
+from benchmarks.timing import Costs, Settings, check_agreement, touch_memory, turns
 from tools import models, samples
-
-
-def _touch_memory(size: int) -> None:
-    """A virtual machine may hand idle memory back to its host. Whoever came first would pay for it."""
-    np.ones(size, np.uint8)
 
 
 def _first_results(model: str, feeds: Feeds, threads: int, rounds: int) -> dict[str, list[FirstResult]]:
@@ -22,7 +15,7 @@ def _first_results(model: str, feeds: Feeds, threads: int, rounds: int) -> dict[
         file.read_bytes()  # Otherwise the first contender alone would wait for the disk.
     results: dict[str, list[FirstResult]] = {name: [] for name in NAMES}
     for _, name in turns(NAMES, rounds):
-        _touch_memory(3 * sum(file.stat().st_size for file in path.parent.glob("model.onnx*")))
+        touch_memory(3 * sum(file.stat().st_size for file in path.parent.glob("model.onnx*")))
         results[name].append(in_new_process(first_result, name, path, threads, feeds))
     check_agreement({name: each[0].outputs for name, each in results.items()})
     return results

@@ -49,6 +49,7 @@ class Settle {
   struct Args {
     const Settle* kernel;
     const Parameters* settle;
+    math::Address status;  ///< Here, so that a healthy launch reads nothing else.
     bool scans;
   };
 
@@ -61,17 +62,16 @@ class Settle {
     const auto is_scanned = [](const Parameters::Result& result) {
       return result.source == math::Evidence::scan;
     };
-    return {this, &settle, std::ranges::any_of(settle.results, is_scanned)};
+    return {this, &settle, settle.status, std::ranges::any_of(settle.results, is_scanned)};
   }
 
   static void launch(const Args& args, Stream& stream) {
-    FloatStatus& status = *stream.resolve<FloatStatus>(args.settle->status);
+    FloatStatus& status = *stream.resolve<FloatStatus>(args.status);
     if (status.findings.any || args.scans) args.kernel->settle(*args.settle, status, stream);
   }
 
   static std::string describe(const Args& args, Stream& stream) {
-    return fmt::format("scans={} bits={}", args.scans,
-                       stream.resolve<FloatStatus>(args.settle->status)->bits[0]);
+    return fmt::format("scans={} bits={}", args.scans, stream.resolve<FloatStatus>(args.status)->bits[0]);
   }
 
  private:

@@ -123,6 +123,11 @@ Value extract_bias(Value value, const Uses&) {
                        without_step(epilogue, static_cast<int>(step - epilogue.tape.begin())));
 }
 
+Value absorb_bias(Value value, const Uses& uses) {
+  const Value fused = formula_of(value) == math::Formula::Add ? fuse_epilogue(value, uses) : Value();
+  return fused ? extract_bias(fused, uses) : Value();
+}
+
 Value sink_views(Value value, const Uses& uses) {
   if (value.as<Map>() == nullptr) return {};
   const Values& inputs = value.producer()->inputs;

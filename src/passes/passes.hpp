@@ -68,6 +68,8 @@ ir::Value fuse_maps(ir::Value value, const Uses& uses);
 ir::Value fuse_epilogue(ir::Value value, const Uses& uses);
 /// An epilogue's first step becomes a bias, if it adds one number for each column or channel.
 ir::Value extract_bias(ir::Value value, const Uses& uses);
+/// Both at once, before a bias can be fused into a Map that goes to another product.
+ir::Value absorb_bias(ir::Value value, const Uses& uses);
 /// A Map moves above the views that part it from something that it can be fused with.
 ir::Value sink_views(ir::Value value, const Uses& uses);
 

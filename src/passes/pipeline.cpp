@@ -23,7 +23,7 @@ void optimize(ir::Module& module) {
   rewrite(module, {absorb_casts});
 
   // Fuse the rest. Maps come first, since only then has a product under a branching formula a single user.
-  rewrite(module, {fuse_maps});
+  rewrite(module, {absorb_bias, fuse_maps});
   rewrite(module, {simplify_view, fuse_maps, fuse_epilogue, extract_bias, sink_views, merge_repeats()});
   merge_products(module);
   fold_constants(module);
