@@ -9,7 +9,7 @@ import supple
 from benchmarks import graphs
 from benchmarks.result import Result
 from benchmarks.runtimes import SUPPLE, Feeds
-from benchmarks.timing import Costs, Settings, touch_memory, turns
+from benchmarks.timing import Costs, Settings, turns
 from tools import models, samples
 from tools.agreement import assert_agrees
 
@@ -20,7 +20,6 @@ def _seconds_per_launch(name: str, calls: Sequence[Feeds], threads: int) -> list
     costs = []
     with supple.load(models.path(name), threads=threads) as model:
         for start in range(0, len(calls), SHAPES_PER_ROUND):
-            touch_memory(64 << 20)
             before = model.statistics()
             for feeds in calls[start : start + SHAPES_PER_ROUND]:
                 model.run(feeds)

@@ -142,6 +142,10 @@ class RegionAssembler {
       draft_.program.weights.push_back(weight);
       launch.packed_bytes += weight->size_in_bytes();
     }
+    launch.work = sizes_.compile(launch.packed_bytes);
+    for (const runtime::Use& use : launch.uses) {
+      launch.work = sizes_.emit(IntegerOp::add, launch.work, use.bytes);
+    }
     launch.is_sparse = source.is_sparse;
     launch.effort = details_.compile(source.effort);
     region_.replayable = region_.replayable && source.replayable;

@@ -118,7 +118,7 @@ void Executor::launch(const Region& region, Plan& plan) {
     } catch (const Error& error) {
       fail_in({*frame_, region, plan, *stream_, false}, &kernel - plan.kernels.data(), error);
     }
-    if (is_long) spend(plan.works[&kernel - plan.kernels.data()]);
+    if (is_long) spend(launch_work + plan.registers[plan.launches[&kernel - plan.kernels.data()]->work]);
   }
   if (!is_long) spend(plan.work);
 }

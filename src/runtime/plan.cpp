@@ -1,6 +1,7 @@
 #include "runtime/plan.hpp"
 
 #include <fmt/args.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 
@@ -9,7 +10,6 @@
 namespace supple::runtime {
 namespace {
 
-constexpr int64_t launch_work = 256;
 constexpr std::size_t typical_args_bytes = 256;
 
 [[noreturn]] void report(const Check& check, std::span<const int64_t> registers) {
@@ -22,6 +22,15 @@ constexpr std::size_t typical_args_bytes = 256;
   fail<RunError>("{}: {}", check.origins, fmt::vformat(check.message, texts));
 }
 
+/// Page faults would be most of the cost of planning, and one call takes them several times faster.
+std::unique_ptr<std::byte[]> mapped_block(std::size_t bytes) {
+  constexpr std::size_t page = 4096;
+  auto block = std::make_unique_for_overwrite<std::byte[]>(bytes);
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(block.get()) % page;
+  if (bytes >= 4 * page) madvise(block.get() - lead, bytes + lead, MADV_POPULATE_WRITE);
+  return block;
+}
+
 std::uint64_t hash_key(const Region& region, std::span<const int64_t> symbols) {
   std::uint64_t hash = 0;
   for (const auto& load : region.sizes.loads) hash = (hash + symbols[load.symbol]) * 0x9E3779B97F4A7C15;
@@ -30,8 +39,13 @@ std::uint64_t hash_key(const Region& region, std::span<const int64_t> symbols) {
 
 }  // namespace
 
-Plan::Plan(const Region& region, std::span<const int64_t> symbols)
-    : arena_(region.words.size() * sizeof(int64_t) + (region.launches.size() + 1) * typical_args_bytes) {
+Plan::Plan(const Region& region, std::span<const int64_t> symbols, std::size_t expected_bytes)
+    : block_(mapped_block(expected_bytes)), arena_(block_.get(), expected_bytes) {
+  // The last run has pushed the kernels out of the cache. Asked for together, they arrive together.
+  for (const Launch& launch : region.launches) {
+    const auto* kernel = reinterpret_cast<const std::byte*>(launch.kernel.get());
+    for (const int line : {0, 1, 2}) __builtin_prefetch(kernel + line * memory_alignment);
+  }
   const bool exact = region.sizes.run(symbols, registers);
   for (const Check& check : region.checks) {
     if (registers[check.condition] == 0) report(check, registers);
@@ -50,15 +64,12 @@ Plan::Plan(const Region& region, std::span<const int64_t> symbols)
 
   kernels.reserve(region.launches.size());
   launches.reserve(region.launches.size());
-  works.reserve(region.launches.size());
   for (const Launch& launch : region.launches) {
     if (registers[launch.elements] == 0) continue;
     scratch_end_ = tensor_bytes;
     kernels.push_back(launch.kernel->bind(words + launch.parameters, *this));
     launches.push_back(&launch);
-    int64_t& own = works.emplace_back(launch_work + launch.packed_bytes);
-    for (const Use& use : launch.uses) own += registers[use.bytes];
-    work = std::min(work + own, max_size);
+    work = std::min(work + launch_work + registers[launch.work], max_size);
   }
 }
 
@@ -71,7 +82,11 @@ math::Address Plan::scratch(int64_t bytes) {
 }
 
 void* Plan::allocate(int64_t bytes) {
-  return arena_.allocate(static_cast<std::size_t>(std::max<int64_t>(bytes, 1)));
+  constexpr std::size_t alignment = alignof(std::max_align_t);
+  const std::size_t size =
+      (static_cast<std::size_t>(std::max<int64_t>(bytes, 1)) + alignment - 1) / alignment * alignment;
+  bytes_ += size;
+  return arena_.allocate(size);
 }
 
 Plan* PlanCache::search(const Region& region, std::span<const int64_t> symbols) {
@@ -85,8 +100,11 @@ Plan* PlanCache::search(const Region& region, std::span<const int64_t> symbols) 
 }
 
 Plan& PlanCache::add(const Region& region, std::span<const int64_t> symbols) {
-  auto plan = std::make_unique<Plan>(region, symbols);
+  const std::size_t guess =
+      region.words.size() * sizeof(int64_t) + region.launches.size() * typical_args_bytes;
+  const std::size_t expected = entries_.empty() ? guess : entries_.back().plan->bytes();
   if (entries_.size() == capacity) entries_.erase(entries_.begin());
+  auto plan = std::make_unique<Plan>(region, symbols, expected + typical_args_bytes);
   return *entries_.emplace_back(Entry{hash_key(region, symbols), std::move(plan)}).plan;
 }
 

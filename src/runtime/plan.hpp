@@ -6,11 +6,17 @@
 
 namespace supple::runtime {
 
+/// What a launch adds to `Plan::work`, however small it is.
+inline constexpr int64_t launch_work = 256;
+
 /// A region bound for some values of its symbols: argument blocks and a memory layout.
 class Plan final : Binder {
  public:
-  /// Throws `RunError` if the sizes break a constraint.
-  Plan(const Region& region, std::span<const int64_t> symbols);
+  /// Throws `RunError` if the sizes break a constraint. `expected_bytes` is a guess at `bytes()`.
+  Plan(const Region& region, std::span<const int64_t> symbols, std::size_t expected_bytes);
+
+  /// Of its argument blocks and tables.
+  std::size_t bytes() const { return bytes_; }
 
   bool serves(const Region& region, std::span<const int64_t> symbols) const {
     for (const auto& [target, symbol] : region.sizes.loads) {
@@ -22,7 +28,6 @@ class Plan final : Binder {
   std::vector<int64_t> registers;
   std::vector<BoundKernel> kernels;
   std::vector<const Launch*> launches;  ///< Of each kernel.
-  std::vector<int64_t> works;           ///< Likewise: its share of `work`.
   int64_t workspace_bytes = 0;
   int64_t work = 0;  ///< A rough measure of a run's length, in bytes touched.
   std::unique_ptr<Recording> recording;
@@ -31,7 +36,9 @@ class Plan final : Binder {
   math::Address scratch(int64_t bytes) override;
   void* allocate(int64_t bytes) override;
 
+  std::unique_ptr<std::byte[]> block_;
   std::pmr::monotonic_buffer_resource arena_;
+  std::size_t bytes_ = 0;
   int64_t scratch_end_ = 0;
 };
 

@@ -40,6 +40,7 @@ struct Launch {
   std::unique_ptr<Kernel> kernel;
   int parameters = 0;     ///< Where they start among the region's words.
   Register elements = 0;  ///< Of its output. With none, it is left out of the plan.
+  Register work = 0;      ///< A rough measure of its length, in bytes touched.
   std::vector<Use> uses;
   bool is_sparse = false;    ///< Whether it reads no more of an input than it writes.
   Register effort = 0;       ///< Operations for each element; a register of the region's `details`.

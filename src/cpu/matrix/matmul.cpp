@@ -102,9 +102,11 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
                         schedule.threads(), binder);
   // With fewer rows, memory is already busy throughout, and fetching further ahead measures slower.
   if (is_constant && product.next_weight != nullptr && product.rows > 2 * tile_rows) {
-    args.next_weights = {
-        product.next_weight->working_form().get(),
-        schedule.most_rows() < product.rows ? 0 : product.next_weight->size_in_bytes() / schedule.threads()};
+    std::call_once(next_found_, [&] {
+      next_weights_ = {product.next_weight->working_form().get(), product.next_weight->size_in_bytes()};
+    });
+    args.next_weights = {next_weights_.data,
+                         schedule.most_rows() < product.rows ? 0 : next_weights_.stride / schedule.threads()};
   }
   if (is_constant || multiply_other_type_ != nullptr) return args;
   if (batch * product.rows > 4 * schedule.most_rows() && is_same_for_batch(product.b, product.batch)) {

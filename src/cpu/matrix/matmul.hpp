@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "cpu/matrix/epilogue.hpp"
 #include "cpu/matrix/other_types.hpp"
 #include "cpu/matrix/panels.hpp"
@@ -39,6 +41,9 @@ class MatMul {
   const Tiles& tiles_;
   MultiplyPlain multiply_other_type_;
   int threads_;
+  // As one row. They are packed after this kernel is prepared, so the first plan looks them up.
+  mutable std::once_flag next_found_;
+  mutable Rows<const std::byte> next_weights_;
   PackedWeights weights_;
   PreparedEpilogue epilogue_;
 };
