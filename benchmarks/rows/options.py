@@ -16,6 +16,7 @@ from benchmarks.workloads import Subject, Workload
 SECONDS_PER_CONTENDER = 1.2
 FEWEST_ROUNDS, MOST_ROUNDS = 5, 45
 LEAST_COSINE = 0.999
+PAIRS = 11  # Two loads of one small model can differ by more than the 1% that `subscribers` looks for.
 
 Check = Callable[[Array, Array], None]
 
@@ -86,16 +87,23 @@ def precision(settings: Settings) -> Iterator[Result]:
                 yield Result(f"{workload.label}, {name}", {SUPPLE: costs[name], BASELINE: costs[BASELINE]})
 
 
+def _once_watched(subject: Subject, pattern: str, settings: Settings) -> supple.Model:
+    model = load(subject, settings)
+    with tempfile.TemporaryDirectory() as folder, model.trace(), model.profile(), model.dump(pattern, folder):
+        model.run(subject.workloads[0].example)
+    return model
+
+
 def subscribers(settings: Settings) -> Iterator[Result]:
     for make, pattern in ((workloads.call, "Relu"), (workloads.chain, "Softmax")):
         subject = make()
-        (workload,), used = subject.workloads, load(subject, settings)
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            used.trace(),
-            used.profile(),
-            used.dump(pattern, folder),
-        ):
-            used.run(workload.example)
-        costs, _ = compare(workload, {SUPPLE: used, BASELINE: load(subject, settings)}, assert_same, settings)
+        (workload,) = subject.workloads
+        pairs = [
+            {SUPPLE: _once_watched(subject, pattern, settings), BASELINE: load(subject, settings)}
+            for _ in range(PAIRS)
+        ]
+        costs: Costs = {SUPPLE: [], BASELINE: []}
+        for models in pairs:
+            for name, rounds in compare(workload, models, assert_same, settings)[0].items():
+                costs[name] += rounds
         yield Result(workload.label, costs, target=0.01, figure="overhead")
