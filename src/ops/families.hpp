@@ -27,5 +27,9 @@ void add_selection(Registry& ops);
 void add_services(Registry& ops);
 void add_shapes(Registry& ops);
 void add_slicing(Registry& ops);
+void add_machine_learning(Registry& ops);
+void add_text(Registry& ops);
+void add_containers(Registry& ops);
+void add_microsoft_operators(Registry& ops);
 
 }  // namespace supple::ops

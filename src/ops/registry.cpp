@@ -30,6 +30,10 @@ const Registry& standard_operators() {
     add_services(ops);
     add_shapes(ops);
     add_slicing(ops);
+    add_machine_learning(ops);
+    add_text(ops);
+    add_containers(ops);
+    add_microsoft_operators(ops);
     return ops;
   }();
   return registry;

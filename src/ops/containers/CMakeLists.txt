@@ -1,0 +1,1 @@
+target_sources(supple_ops PRIVATE family.cpp)
