@@ -46,6 +46,8 @@ struct Signature {
   int optional = 0;  ///< How many more may follow. `many` after a required one may not be absent.
   int outputs = 1;   ///< At most.
   Effect effect = Effect::none;
+  bool on_host = false;     ///< Whether its work is the host's, whatever the model's device.
+  bool containers = false;  ///< Whether an input may be a sequence, a map or an optional.
 };
 
 struct Operator {
@@ -75,6 +77,9 @@ class Registry {
     const auto found = operators_.find(name);
     return found != operators_.end() ? &found->second : base_ != nullptr ? base_->find(name) : nullptr;
   }
+
+  /// Those that were added on top of the base.
+  const auto& operators() const { return operators_; }
 
   /// Whether the name was added on top of the base.
   bool extends(std::string_view name) const { return base_ != nullptr && operators_.contains(name); }
