@@ -3,7 +3,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS arrays.cpp errors.cpp module.cpp operators.cpp subscribers.cpp values.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS arrays.cpp errors.cpp gpu.cpp module.cpp operators.cpp subscribers.cpp values.cpp)
 target_link_libraries(_core PRIVATE supple::supple Python::NumPy)
 set_target_properties(_core PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/supple

@@ -42,21 +42,24 @@ void check_signals() {
 
 template <class Runner>
 nb::dict run(Runner& runner, const Model& model, nb::handle feeds, Names outputs, nb::handle into,
-             std::optional<double> timeout) {
-  const Feeds inputs(model, feeds);
-  RunOptions options{std::move(outputs), {}, timeout, check_signals};
+             std::optional<double> timeout, nb::handle stream) {
+  RunOptions options{std::move(outputs), {}, timeout, check_signals, stream_handle(stream)};
+  const Feeds inputs(model, feeds, options.stream);
   std::optional<nb::dict> buffers;
   if (!into.is_none()) {
     buffers = nb::borrow<nb::dict>(helper("supple._inputs", "as_dict")(into));
-    for (const auto [key, buffer] : *buffers)
-      options.into.push_back({name_of(key), view_buffer(buffer, name_of(key))});
+    for (const auto [key, buffer] : *buffers) {
+      const std::string name = name_of(key);
+      const Tensor on_gpu = view_gpu_tensor(buffer, name, options.stream, true);
+      options.into.push_back({name, on_gpu ? on_gpu : view_buffer(buffer, name)});
+    }
   }
   NamedTensors results;
   without_gil([&] { results = runner.run(inputs.tensors, options); });
   nb::dict arrays;
   for (const auto& [name, tensor] : results) {
     const nb::str key = to_str(name);
-    arrays[key] = buffers && buffers->contains(key) ? nb::object((*buffers)[key]) : to_array(tensor);
+    arrays[key] = buffers && buffers->contains(key) ? nb::object((*buffers)[key]) : to_python(tensor);
   }
   return arrays;
 }
@@ -106,10 +109,11 @@ void bind_context(nb::module_& module) {
   type.def(
           "run",
           [](BoundContext& self, nb::handle feeds, Names outputs, nb::handle into,
-             std::optional<double> timeout) {
-            return run(self.context, self.model, feeds, std::move(outputs), into, timeout);
+             std::optional<double> timeout, nb::handle stream) {
+            return run(self.context, self.model, feeds, std::move(outputs), into, timeout, stream);
           },
-          "feeds"_a, "outputs"_a = nb::none(), "into"_a = nb::none(), "timeout"_a = nb::none())
+          "feeds"_a, "outputs"_a = nb::none(), "into"_a = nb::none(), "timeout"_a = nb::none(),
+          "stream"_a = nb::none())
       .def_prop_ro("state",
                    [](nb::handle self) { return nb::module_::import_("supple._state").attr("State")(self); })
       .def("_state_names", [](const BoundContext& self) { return self.context.state_names(); })
@@ -165,10 +169,10 @@ void bind_model(nb::module_& module) {
       .def(
           "run",
           [](const Model& self, nb::handle feeds, Names outputs, nb::handle into,
-             std::optional<double> timeout) {
-            return run(self, self, feeds, std::move(outputs), into, timeout);
-          },
-          "feeds"_a, "outputs"_a = nb::none(), "into"_a = nb::none(), "timeout"_a = nb::none())
+             std::optional<double> timeout,
+             nb::handle stream) { return run(self, self, feeds, std::move(outputs), into, timeout, stream); },
+          "feeds"_a, "outputs"_a = nb::none(), "into"_a = nb::none(), "timeout"_a = nb::none(),
+          "stream"_a = nb::none())
       .def(
           "context",
           [](nb::pointer_and_handle<Model> self,
@@ -238,6 +242,7 @@ NB_MODULE(_core, module) {
   import_numpy();
   bind_errors(module);
   bind_descriptions(module);
+  bind_gpu_tensor(module);
   bind_operator_types(module);
   bind_context(module);
   bind_model(module);

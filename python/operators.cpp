@@ -38,7 +38,7 @@ auto in_python(const Work& work) {
 }
 
 nb::object kept_array(const Tensor& tensor) {
-  return tensor ? to_array(tensor.owner() ? tensor : tensor.clone(), Access::read_only) : nb::none();
+  return tensor ? to_python(tensor.owner() ? tensor : tensor.clone(), Access::read_only) : nb::none();
 }
 
 nb::dict attributes_of(const NodeInfo& node) {
@@ -68,15 +68,20 @@ void store_outputs(Call call, nb::handle result) {
   }
   for (int i = 0; i < call.output_count(); ++i) {
     nb::object array = is_several ? nb::object(result[i]) : nb::borrow(result);
-    if (!is_array(array)) array = helper("supple._operators", "as_output")(array);
     Tensor value;
     try {
-      value = view_array(array, "its result");
+      value = view_gpu_tensor(array, "its result");
+      if (!value && !is_array(array)) array = helper("supple._operators", "as_output")(array);
+      if (!value) value = view_array(array, "its result");
     } catch (const InputError& error) {
       throw RunError(error.what());
     }
     const Tensor output = call.set_output(i, value.type(), value.shape());
-    if (value.size() > 0) std::memcpy(output.data(), value.data(), value.size_in_bytes());
+    if (!value.is_on_host() || !output.is_on_host()) {
+      copy(value, output);
+    } else if (value.size() > 0) {
+      std::memcpy(output.data(), value.data(), value.size_in_bytes());
+    }
   }
 }
 

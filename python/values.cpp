@@ -26,15 +26,19 @@ nb::dict as_dict(nb::handle mapping) {
   return nb::borrow<nb::dict>(helper("supple._inputs", "as_dict")(mapping));
 }
 
-Feeds::Feeds(const Model& model, nb::handle mapping) {
+Feeds::Feeds(const Model& model, nb::handle mapping, void* stream) {
   const nb::dict feeds = as_dict(mapping);
   tensors.reserve(feeds.size());
   arrays_.reserve(feeds.size());
   for (const auto [key, value] : feeds) {
     std::string name = name_of(key);
     nb::object& array = arrays_.emplace_back(nb::borrow(value));
-    if (!is_array(array)) array = helper("supple._inputs", "as_array")(model, key, value);
-    Tensor tensor = view_array(array, name);
+    Tensor tensor;
+    if (!is_array(array)) {
+      tensor = view_gpu_tensor(array, name, stream);
+      if (!tensor) array = helper("supple._inputs", "as_array")(model, key, value);
+    }
+    if (!tensor) tensor = view_array(array, name);
     tensors.push_back({std::move(name), std::move(tensor)});
   }
 }

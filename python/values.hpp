@@ -4,6 +4,7 @@
 
 #include "arrays.hpp"
 #include "gil.hpp"
+#include "gpu.hpp"
 
 namespace supple::python {
 
@@ -15,7 +16,7 @@ inline nb::object helper(const char* module, const char* name) {
 /// Tensors that view Python's values, which this keeps alive.
 class Feeds {
  public:
-  Feeds(const Model& model, nb::handle mapping);
+  Feeds(const Model& model, nb::handle mapping, void* stream = nullptr);
 
   NamedTensors tensors;
 

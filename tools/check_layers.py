@@ -18,7 +18,8 @@ ALLOWED = {
     "observe": {"runtime", "math"},
     "lower": {"ir", "ops", "runtime", "math"},
     "cpu": {"runtime", "math"},
-    "api": {"ir", "onnx", "ops", "passes", "runtime", "observe", "lower", "cpu", "math"},
+    "cuda": {"runtime", "math"},
+    "api": {"ir", "onnx", "ops", "passes", "runtime", "observe", "lower", "cpu", "cuda", "math"},
 }
 # Device compilers take math/ as it is, so it has next to nothing to lean on.
 FREESTANDING = {"cstdint", "supple/data_type.hpp", "supple/half.hpp"}

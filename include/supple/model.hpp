@@ -4,6 +4,7 @@
 #include <memory_resource>
 
 #include <supple/context.hpp>
+#include <supple/devices.hpp>
 #include <supple/operator.hpp>
 #include <supple/signature.hpp>
 #include <supple/subscribers.hpp>
@@ -71,6 +72,7 @@ class Model {
   const std::map<std::string, std::string>& metadata() const;
 
   /// Gives the outputs in the graph's order, each with memory of its own. No input is written or kept.
+  /// They are complete, and on the GPU if any input is.
   NamedTensors run(const NamedTensors& inputs, const RunOptions& options = {}) const;
 
   Context context(const ContextOptions& options = {}) const;
@@ -108,9 +110,6 @@ class Model {
 
 /// "float32", "float16" or "bfloat16". Throws `InputError`.
 DataType parse_precision(std::string_view name);
-
-/// The devices that work here.
-std::vector<std::string> devices();
 
 const char* version();
 

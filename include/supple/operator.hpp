@@ -46,6 +46,10 @@ class Call {
   /// Settles an output's shape. An unbounded output gets its memory here; the others keep what they have.
   Tensor set_output(int index, DataType type, const Tensor::Shape& shape) const;
 
+  /// Calls `task` for each index below `count`. Unless the operator blocks, that is on the model's threads,
+  /// and a timeout or a cancellation throws between two tasks.
+  void parallel(std::int64_t count, const std::function<void(std::int64_t index)>& task) const;
+
   /// Ends a blocking call, once, from any thread; with a `failure`, the run throws that as `RunError`.
   void signal(const std::optional<std::string>& failure = std::nullopt) const;
 
@@ -121,6 +125,8 @@ struct Operator {
   bool blocking = false;
   /// For a blocking operator, in seconds. Past it, the run throws `DeadlineError`.
   std::optional<double> timeout;
+  /// "cpu" and "cuda". With "cuda", a model on a GPU hands it tensors that are there, and a stream. With only
+  /// "cpu", such a model copies them to the host and back.
   std::vector<std::string> devices = {"cpu"};
   /// The inputs that travel inside the argument block, as far as they fit.
   std::vector<int> inline_inputs;

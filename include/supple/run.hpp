@@ -35,6 +35,9 @@ struct RunOptions {
   std::optional<double> timeout;
   /// Called about every 20 ms of a long run, on the calling thread. Whatever it throws stops the run.
   std::function<void()> poll;
+  /// The CUDA stream whose work so far comes before the run, if any tensor given is on a GPU. Null is the
+  /// default stream.
+  void* stream = nullptr;
 };
 
 }  // namespace supple

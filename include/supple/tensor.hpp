@@ -11,10 +11,13 @@
 #pragma GCC visibility push(default)
 namespace supple {
 
-/// A dense, row-major array in host memory. Copies share their elements.
+/// A dense, row-major array in the memory of the host or of a GPU. Copies share their elements.
 class Tensor {
  public:
   using Shape = std::vector<std::int64_t>;
+
+  /// In place of a GPU's number.
+  static constexpr int host = -1;
 
   /// No tensor: false in a condition.
   Tensor() = default;
@@ -23,7 +26,7 @@ class Tensor {
   Tensor(DataType type, Shape shape);
 
   /// Takes elements that stay valid while `owner` lives, or that the caller keeps valid if there is none.
-  Tensor(DataType type, Shape shape, void* data, std::shared_ptr<const void> owner = nullptr);
+  Tensor(DataType type, Shape shape, void* data, std::shared_ptr<const void> owner = nullptr, int gpu = host);
 
   /// Borrows the elements of a vector, array or span, which must outlive the tensor.
   template <std::ranges::contiguous_range Range>
@@ -41,15 +44,17 @@ class Tensor {
   std::int64_t size_in_bytes() const { return size_ * size_of(type_); }
   void* data() const { return data_; }
   const std::shared_ptr<const void>& owner() const { return owner_; }
+  int gpu() const { return gpu_; }
+  bool is_on_host() const { return gpu_ == host; }
 
-  /// The elements, which must have type `T`.
+  /// The elements, which must have type `T` and be on the host.
   template <class T>
   std::span<T> values() const {
     expect_type(data_type_of<T>);
     return {static_cast<T*>(data_), static_cast<std::size_t>(size_)};
   }
 
-  /// A tensor with its own copy of the elements.
+  /// A tensor with its own copy of the elements, which must be on the host. See also `to_device`.
   Tensor clone() const;
 
  private:
@@ -57,6 +62,7 @@ class Tensor {
   void expect_type(DataType type) const;
 
   DataType type_ = DataType::float32;
+  int gpu_ = host;
   Shape shape_;
   std::int64_t size_ = -1;
   void* data_ = nullptr;

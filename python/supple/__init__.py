@@ -9,6 +9,7 @@ from supple._core import (
     Dump,
     Error,
     FloatStatus,
+    GpuTensor,
     InputError,
     Model,
     ModelError,
@@ -22,6 +23,7 @@ from supple._core import (
     __version__,
     devices,
     load,
+    to_device,
 )
 from supple._operators import Operator
 from supple._shapes import AtMost, Output
@@ -36,6 +38,7 @@ __all__ = [
     "Dump",
     "Error",
     "FloatStatus",
+    "GpuTensor",
     "InputError",
     "Model",
     "ModelError",
@@ -51,4 +54,5 @@ __all__ = [
     "__version__",
     "devices",
     "load",
+    "to_device",
 ]

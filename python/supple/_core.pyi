@@ -130,6 +130,23 @@ class _Rule:
     def set_bounded(self, index: int, dtype: DTypeLike, shape: list[int], /) -> None: ...
     def set_unbounded(self, index: int, dtype: DTypeLike, rank: int, /) -> None: ...
 
+class GpuTensor:
+    """A complete tensor in a GPU's memory. `torch.from_dlpack` and the like take it with no copy."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def device(self) -> str: ...
+    def numpy(self) -> NDArray[Any]:
+        """A copy on the host."""
+    def __dlpack__(self, **options: Any) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+def to_device(tensor: Any, device: str) -> Any:
+    """A copy on one of `devices()`: an array on the CPU, and otherwise a `GpuTensor`."""
+
 class Context:
     """One caller's plans, workspace and carried state."""
 
@@ -137,8 +154,9 @@ class Context:
         self,
         feeds: Mapping[str, Any],
         outputs: Sequence[str] | None = None,
-        into: Mapping[str, NDArray[Any]] | None = None,
+        into: Mapping[str, Any] | None = None,
         timeout: float | None = None,
+        stream: Any = None,
     ) -> _Arrays:
         """As `Model.run`. A carried input is fed once, and a carried output is returned only if named."""
     @property
@@ -174,10 +192,14 @@ class Model:
         self,
         feeds: Mapping[str, Any],
         outputs: Sequence[str] | None = None,
-        into: Mapping[str, NDArray[Any]] | None = None,
+        into: Mapping[str, Any] | None = None,
         timeout: float | None = None,
+        stream: Any = None,
     ) -> _Arrays:
-        """Runs on arrays, lists or DLPack tensors. Gives the `outputs`, by default all, by name."""
+        """Runs on arrays, lists or DLPack tensors. Gives the `outputs`, by default all, by name.
+
+        If any input is on a GPU, the run follows the work on `stream`, and the outputs are `GpuTensor`s.
+        """
     def context(self, carry: Mapping[str, str] | None = None) -> Context:
         """`carry` maps each output to the input that it becomes; `*` matches alike on both sides."""
     def float_status(self, debug: bool = False) -> FloatStatus: ...

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "api/devices.hpp"
 #include "base/error.hpp"
 #include "ir/print.hpp"
 #include "lower/lower.hpp"
@@ -36,6 +37,7 @@ std::string describe(std::span<const Tensor> examples) {
 Compiler::Compiler(const onnx::SourceModel& source, const LoadOptions& options, const Allocator& allocator,
                    runtime::Device& device)
     : source_(source), options_(options), allocator_(allocator), device_(device) {
+  if (!device.shares_host_memory()) host_ = make_device({.threads = options.threads}, allocator);
   if (options.precision) parse_precision(name_of(*options.precision));
   const auto& nodes = source.graphs[0].nodes;
   const bool uses_status =
@@ -122,18 +124,19 @@ std::shared_ptr<const runtime::Program> Compiler::to_program(ir::Module& module,
 
 std::vector<Tensor> Compiler::evaluate(std::span<const ir::Value> values) try {
   if (values.empty()) return {};
+  runtime::Device& host = host_ ? *host_ : device_;
   runtime::Function function(nullptr);
-  function.add(lower::lower_constants(values, device_));
+  function.add(lower::lower_constants(values, host));
   std::vector<runtime::Slot> slots(values.size());
   std::vector<runtime::Slot*> outputs;
   for (runtime::Slot& slot : slots) outputs.push_back(&slot);
   runtime::PlanningTotals totals;
   runtime::CallSite site;
-  runtime::Executor executor(device_, totals, 0);
+  runtime::Executor executor(host, totals, 0);
   executor.run(function, site, {}, outputs, {});
 
   std::vector<Tensor> tensors;
-  for (runtime::Slot& slot : slots) tensors.push_back(slot.to_host(device_, executor.stream()));
+  for (runtime::Slot& slot : slots) tensors.push_back(slot.to_host(host, executor.stream()));
   return tensors;
 } catch (const RunError& error) {
   throw ModelError(error.what());  // No input can mend it, though a branch that is not taken may hide it.

@@ -44,6 +44,7 @@ class Compiler final : public ir::Host {
   const LoadOptions& options_;
   Allocator allocator_;
   runtime::Device& device_;
+  std::unique_ptr<runtime::Device> host_;  // Folds constants, if `device_` is not the host.
   bool checks_floats_;
   Repairs repairs_;
   std::atomic<int64_t> variants_lowered_{0};

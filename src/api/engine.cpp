@@ -3,26 +3,13 @@
 #include <algorithm>
 #include <random>
 
+#include "api/devices.hpp"
 #include "api/operators.hpp"
 #include "base/error.hpp"
-#include "cpu/device.hpp"
 #include "observe/failure_dump.hpp"
 
 namespace supple::api {
 namespace {
-
-constexpr int max_threads = 1024;
-
-std::unique_ptr<runtime::Device> make_device(const LoadOptions& options, const Allocator& allocator) {
-  require<InputError>(0 <= options.threads && options.threads <= max_threads,
-                      "threads is {}, but must be from 0 to {}", options.threads, max_threads);
-  require<InputError>(options.memory_limit >= 0, "memory_limit cannot be {}", options.memory_limit);
-  if (options.device != "cpu") {
-    fail<DeviceError>("there is no device {}: this build has only \"cpu\"", quote(options.device));
-  }
-  return std::make_unique<cpu::Device>(options.threads > 0 ? options.threads : available_threads(), allocator,
-                                       options.prefetch);
-}
 
 std::uint64_t random_seed() {
   std::random_device entropy;
@@ -58,7 +45,8 @@ Engine::Engine(const std::shared_ptr<const MappedFile>& file, std::optional<std:
                LoadOptions options)
     : options_(std::move(options)),
       seed_(options_.seed ? *options_.seed : random_seed()),
-      allocator_(options_.memory_limit, options_.allocator),
+      // On a GPU, it is the device that keeps to the limit.
+      allocator_(options_.device == "cpu" ? options_.memory_limit : 0, options_.allocator),
       device_(make_device(options_, allocator_)),
       source_(read_source(file, std::move(folder), options_, allocator_)),
       compiler_(source_, options_, allocator_, *device_) {
@@ -92,6 +80,10 @@ int Engine::find_output(std::string_view name) const {
 void Engine::check_input(int input, const Tensor& tensor) const {
   if (!tensor || (tensor.data() == nullptr && tensor.size() > 0)) {
     fail<InputError>("input {} is null", quote(source_.inputs[input].name));
+  }
+  if (!tensor.is_on_host() && tensor.gpu() != device_->gpu()) {
+    fail<InputError>("input {} is on {}, but the model runs on {}", quote(source_.inputs[input].name),
+                     device_of(tensor), device_->name());
   }
   check_input(input, tensor.type(), tensor.shape());
 }

@@ -177,7 +177,9 @@ std::string Model::inspect(Stage stage, bool dot, const NamedTensors& examples) 
   std::vector<Tensor> ordered;
   if (!examples.empty()) {
     for (const int input : engine->plain_request().inputs) {
-      engine->check_input(input, ordered.emplace_back(examples[engine->source().inputs[input].name]));
+      Tensor& example = ordered.emplace_back(examples[engine->source().inputs[input].name]);
+      engine->check_input(input, example);
+      if (!example.is_on_host()) example = to_device(example, "cpu");
     }
   }
   return engine->compiler().inspect(engine->part(engine->plain_request()), stage, dot, ordered);
@@ -195,8 +197,6 @@ DataType parse_precision(std::string_view name) {
   }
   fail<InputError>("precision must be float32, float16 or bfloat16, not {}", quote(name));
 }
-
-std::vector<std::string> devices() { return {"cpu"}; }
 
 const char* version() { return SUPPLE_VERSION; }
 

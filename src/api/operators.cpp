@@ -3,6 +3,7 @@
 #include "api/plugins.hpp"
 #include "base/error.hpp"
 #include "ops/custom.hpp"
+#include "runtime/custom_kernels.hpp"
 
 namespace supple::api {
 namespace {
@@ -20,7 +21,8 @@ ops::Operator checked(const std::string& name, const Operator& op, const std::st
   if (op.timeout && !(op.blocking && *op.timeout > 0)) {
     fail<InputError>("the operator {} has a timeout, so it must be blocking and that positive", quote(name));
   }
-  return ops::custom_operator(op, device);
+  // A model on a GPU can call an operator on the host, too.
+  return ops::custom_operator(op, device != "cpu" && runtime::runs_on_gpu(op) ? "cuda" : "cpu");
 }
 
 }  // namespace

@@ -40,6 +40,7 @@ NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options,
   const auto on_exit = [](Session* self) { self->release(); };
   const std::unique_ptr<Session, decltype(on_exit)> guard(this, on_exit);
   require<InputError>(options.timeout.value_or(0) >= 0, "the timeout must not be negative");
+  if (!device_.shares_host_memory()) follow_caller(inputs, options);
   gather_inputs(inputs);
   gather_outputs(inputs, options);
   executor_.start_step(engine_->seed(), runs_);
@@ -109,6 +110,13 @@ void Session::clear_float_status(bool debug) {
   status.device.clear(debug);
 }
 
+void Session::follow_caller(const NamedTensors& inputs, const RunOptions& options) {
+  const auto is_on_gpu = [](const NamedTensor& entry) { return !entry.tensor.is_on_host(); };
+  leaves_outputs_on_gpu_ = std::ranges::any_of(inputs, is_on_gpu);
+  if (leaves_outputs_on_gpu_ || std::ranges::any_of(options.into, is_on_gpu))
+    executor_.stream().wait_for(options.stream);
+}
+
 void Session::gather_inputs(const NamedTensors& inputs) {
   for (int guess = 0; const auto& [name, tensor] : inputs) {
     const int input = engine_->find_input(name, guess);
@@ -116,7 +124,7 @@ void Session::gather_inputs(const NamedTensors& inputs) {
     if (is_fed_[input]) fail<InputError>("input {} is given twice", quote(name));
     engine_->check_input(input, tensor);
     is_fed_[input] = true;
-    fed_[input].from_host(tensor, device_, executor_.stream());
+    fed_[input].from_tensor(tensor, device_, executor_.stream());
   }
   request_.inputs.clear();
   input_slots_.clear();
@@ -166,13 +174,16 @@ void Session::gather_outputs(const NamedTensors& inputs, const RunOptions& optio
     if (result == results_.end() || result->into != nullptr || !buffer) {
       fail<InputError>("into: {} must be one buffer, for an output that is asked for", quote(name));
     }
+    if (!buffer.is_on_host() && buffer.gpu() != device_.gpu())
+      fail<InputError>("into: {} is on {}, but the model runs on {}", quote(name), device_of(buffer),
+                       device_.name());
     result->into = &buffer;
     const auto clashes = [&](const NamedTensor& other) {
       return &other.tensor != &buffer && overlap(other.tensor, buffer);
     };
     if (std::ranges::any_of(options.into, clashes))
       fail<InputError>("into: {} overlaps another output", quote(name));
-    if (device_.shares_host_memory() && std::ranges::none_of(inputs, clashes)) {
+    if (buffer.gpu() == device_.gpu() && std::ranges::none_of(inputs, clashes)) {
       made_[result->output].borrow(buffer.data(), buffer.size_in_bytes());
     }
   }
@@ -212,14 +223,16 @@ NamedTensors Session::collect(const runtime::Program& program) {
       fail<InputError>("into: output {} is {} {}, but its buffer is {} {}", quote(name), slot.type,
                        to_string(slot.shape), into->type(), to_string(into->shape()));
     }
-    outputs.push_back({name, into != nullptr ? *into : slot.to_host(device_, stream)});
+    outputs.push_back({name, into != nullptr          ? *into
+                             : leaves_outputs_on_gpu_ ? slot.to_tensor(device_)
+                                                      : slot.to_host(device_, stream)});
   }
   // Only now, as a buffer may be an input's memory, and a run that fails must not have touched that.
   for (const auto& [output, into] : results_) {
     const Slot& slot = made_[output];
-    if (into != nullptr && slot.data != into->data())
-      stream.read(into->data(), slot.data, into->size_in_bytes());
+    if (into != nullptr && slot.data != into->data()) stream.fetch(*into, slot.data);
   }
+  stream.synchronize();
   return outputs;
 }
 
@@ -262,6 +275,7 @@ void Session::rest() {
 }
 
 void Session::release() {
+  executor_.stream().abandon();
   if (++runs_ % runs_between_trims == 0) {
     executor_.workspace().trim();
     for (const auto& known : entries_) known->site.trim();
@@ -302,8 +316,10 @@ void Session::set_state(std::string_view name, const Tensor& value) {
   State& state = find_state(name);
   engine_->check_input(state.input, value);
   Slot slot;
-  slot.from_host(value, device_, executor_.stream());
+  if (!value.is_on_host()) executor_.stream().wait_for(nullptr);
+  slot.from_tensor(value, device_, executor_.stream());
   slot.own(device_, executor_.stream());
+  executor_.stream().synchronize();
   state.current = std::move(slot);
   state.has_value = true;
 }
@@ -320,6 +336,7 @@ void Session::select(std::span<const int64_t> rows) {
       rethrow_within(fmt::format("selecting from {}", quote(engine_->source().inputs[state.input].name)));
     }
   }
+  executor_.stream().synchronize();
   for (auto& [state, slot] : selected) state->current = std::move(slot);
 }
 

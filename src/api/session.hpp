@@ -41,6 +41,7 @@ class Session {
     const Tensor* into = nullptr;
   };
 
+  void follow_caller(const NamedTensors& inputs, const RunOptions& options);
   void gather_inputs(const NamedTensors& inputs);
   void gather_outputs(const NamedTensors& inputs, const RunOptions& options);
   Entry& entry();
@@ -68,6 +69,7 @@ class Session {
   std::vector<bool> is_fed_;
   std::vector<runtime::Slot> made_;
   std::vector<Result> results_;
+  bool leaves_outputs_on_gpu_ = false;
   Request request_;
   std::vector<runtime::Slot*> input_slots_;
   std::vector<runtime::Slot*> output_slots_;

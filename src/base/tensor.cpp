@@ -13,8 +13,9 @@ Tensor::Tensor(DataType type, Shape shape) : Tensor(type, std::move(shape), null
   owner_ = std::move(memory);
 }
 
-Tensor::Tensor(DataType type, Shape shape, void* data, std::shared_ptr<const void> owner)
+Tensor::Tensor(DataType type, Shape shape, void* data, std::shared_ptr<const void> owner, int gpu)
     : type_(type),
+      gpu_(gpu),
       shape_(std::move(shape)),
       size_(element_count(shape_, type)),
       data_(data),
@@ -24,6 +25,7 @@ Tensor::Tensor(DataType type, Shape shape, void* data, std::shared_ptr<const voi
 
 Tensor Tensor::clone() const {
   if (!*this) return {};
+  expect_type(type_);
   Tensor copy(type_, shape_);
   std::copy_n(static_cast<const std::byte*>(data_), size_in_bytes(), static_cast<std::byte*>(copy.data_));
   return copy;
@@ -35,6 +37,7 @@ void Tensor::expect_size(std::int64_t size) const {
 
 void Tensor::expect_type(DataType type) const {
   require<InputError>(size_ >= 0, "the tensor is null");
+  require<InputError>(is_on_host(), "the tensor is on a GPU: copy it with to_device first");
   require<InputError>(type == type_, "the tensor holds {}, not {}", type_, type);
 }
 

@@ -13,6 +13,56 @@ namespace {
 using math::IntegerOp;
 using runtime::Register;
 
+/// Lays out a launch's parameters. The arrays that no size reaches are left out of what each plan copies.
+class Words {
+ public:
+  Words(const DraftLaunch& launch, const std::vector<const void*>& varying, runtime::Region& region) {
+    for (const DraftLaunch::Piece& piece : launch.pieces) places_[piece.words.data()] = {&piece};
+    place_of(launch.pieces[0].words.data()).is_copied = true;
+    for (const void* field : varying) {
+      for (; !place_of(field).is_copied; field = place_of(field).piece->pointer)
+        place_of(field).is_copied = true;
+    }
+    std::vector<int64_t>& words = region.words;
+    for (const DraftLaunch::Piece& piece : launch.pieces) {
+      Place& place = place_of(piece.words.data());
+      if (place.is_copied) {
+        place.index = static_cast<int>(words.size());
+        words.insert(words.end(), piece.words.begin(), piece.words.end());
+      } else {
+        place.words = region.fixed_arrays.emplace_back(piece.words).data();
+      }
+    }
+    for (auto& [start, place] : places_) {
+      if (place.is_copied) place.words = &words[place.index];
+    }
+    for (const DraftLaunch::Piece& piece : std::span(launch.pieces).subspan(1)) {
+      const Place& place = place_of(piece.words.data());
+      if (place.is_copied) region.pointer_words.push_back(index_of(piece.pointer));
+      at(piece.pointer) = place.is_copied ? place.index : reinterpret_cast<std::intptr_t>(place.words);
+    }
+  }
+
+  int64_t& at(const void* field) { return place_of(field).words[offset_of(field)]; }
+  /// Among the region's words, for a field that is copied.
+  int index_of(const void* field) { return place_of(field).index + offset_of(field); }
+
+ private:
+  struct Place {
+    const DraftLaunch::Piece* piece = nullptr;
+    bool is_copied = false;
+    int index = 0;
+    int64_t* words = nullptr;
+  };
+
+  Place& place_of(const void* field) { return places_.lower_bound(field)->second; }
+  int offset_of(const void* field) {
+    return static_cast<int>(static_cast<const int64_t*>(field) - place_of(field).piece->words.data());
+  }
+
+  std::map<const void*, Place, std::greater<>> places_;
+};
+
 class RegionAssembler {
  public:
   RegionAssembler(Draft& draft, const DraftRegion& source, runtime::Region& region, runtime::Device& device)
@@ -101,37 +151,28 @@ class RegionAssembler {
   }
 
   void add_launch(const DraftLaunch& source) {
-    std::vector<int64_t>& words = region_.words;
     runtime::Launch launch{source.name,
                            source.origins,
                            join(source.origins),
                            nullptr,
-                           static_cast<int>(words.size()),
+                           static_cast<int>(region_.words.size()),
                            sizes_.compile(source.elements)};
-    std::map<const void*, std::pair<const int64_t*, int>, std::greater<>> starts;
-    for (const DraftLaunch::Piece& piece : source.pieces) {
-      starts[piece.words.data()] = {piece.words.data(), static_cast<int>(words.size())};
-      words.insert(words.end(), piece.words.begin(), piece.words.end());
-    }
-    const auto word_of = [&](const void* field) {
-      const auto [first, index] = starts.lower_bound(field)->second;
-      return index + static_cast<int>(static_cast<const int64_t*>(field) - first);
-    };
+    std::vector<const void*> varying;
+    for (const DraftLaunch::Size& size : source.sizes) varying.push_back(size.field);
+    for (const DraftLaunch::Place& place : source.places) varying.push_back(place.field);
+    Words words(source, varying, region_);
 
-    for (const DraftLaunch::Piece& piece : std::span(source.pieces).subspan(1)) {
-      region_.pointer_words.push_back(word_of(piece.pointer));
-      words[word_of(piece.pointer)] = word_of(piece.words.data());
-    }
     for (const auto& [field, value] : source.sizes)
-      region_.size_words.emplace_back(word_of(field), sizes_.compile(value));
+      region_.size_words.emplace_back(words.index_of(field), sizes_.compile(value));
     for (const auto& [field, layout, written] : source.places) {
       const int buffer = layout.buffer;
       const Dim offset = layout.offset * size_of(layout.type);
       const auto [base, start] = locate(buffer);
       const math::Address address{0, base, layout.type};
-      std::memcpy(&words[word_of(field)], &address, sizeof address);
+      std::memcpy(&words.at(field), &address, sizeof address);
       const Register total = offset == 0 ? start : sizes_.emit(IntegerOp::add, start, sizes_.compile(offset));
-      region_.size_words.emplace_back(word_of(&field->offset), total);
+      region_.size_words.emplace_back(words.index_of(&field->offset), total);
+      launch.touches_status = launch.touches_status || base == runtime::status_base;
       if (base == runtime::status_base) continue;
       launch.uses.push_back({base, start, sizes_.compile(draft_.buffers[buffer].bytes), written, layout.type,
                              details_.compile(layout.offset), details_.compile(layout.sizes),
@@ -147,6 +188,8 @@ class RegionAssembler {
       launch.work = sizes_.emit(IntegerOp::add, launch.work, use.bytes);
     }
     launch.is_sparse = source.is_sparse;
+    launch.is_on_host = source.is_on_host;
+    launch.late_outputs = source.late_outputs;
     launch.effort = details_.compile(source.effort);
     region_.replayable = region_.replayable && source.replayable;
     region_.weight_bytes += launch.packed_bytes;
@@ -181,6 +224,7 @@ void assemble(Draft& draft, runtime::Device& device) {
     region.id = id;
     RegionAssembler(draft, draft.regions[id++], region, device).run();
   }
+  device.finish_preparing();
 }
 
 std::string join(const ir::Origins& origins) {

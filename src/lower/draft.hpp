@@ -80,6 +80,8 @@ class DraftLaunch {
   Dim effort;  ///< Operations for each element.
   bool replayable = true;
   bool is_sparse = false;
+  bool is_on_host = false;
+  int late_outputs = 0;
   std::vector<Piece> pieces;
   std::vector<Size> sizes;
   std::vector<Place> places;

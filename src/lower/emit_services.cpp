@@ -1,10 +1,22 @@
 // Launches that have effects: prefetching, and calls to the application.
 
+#include <algorithm>
+
 #include "lower/emitter.hpp"
 
 namespace supple::lower {
 
 using ir::Value;
+
+namespace {
+
+bool is_replayable(const CustomNode& node, const runtime::Program& program) {
+  const Operator& op = node.op;
+  return op.replayable && !op.blocking && op.inline_inputs.empty() &&
+         (!program.is_on_gpu || runtime::runs_on_gpu(op));
+}
+
+}  // namespace
 
 void Emitter::prefetch(const ir::Prefetch& op, Value x) {
   const Layout view = layout(x);
@@ -57,12 +69,18 @@ void Emitter::call_out(const std::shared_ptr<const CustomNode>& node, const std:
   launch.set(kernel.workspace_bytes, workspace_bytes);
   set_ports(launch, kernel.inputs, inputs, false);
   set_ports(launch, kernel.outputs, outputs, true);
-  launch.replayable = node->op.replayable && !node->op.blocking;
+  launch.late_outputs = static_cast<int>(
+      std::ranges::count_if(outputs, [](const DraftPort& port) { return port.slot != runtime::no_base; }));
+  launch.is_on_host = draft_.program.is_on_gpu && !runtime::runs_on_gpu(node->op);
+  launch.replayable = is_replayable(*node, draft_.program) && launch.late_outputs == 0;
 }
 
+/// On a GPU, a call that cannot be replayed is a region by itself, so that the launches around it can be.
 void Emitter::custom(const ir::Node& node, const SlotOf& slot_of) {
   const ir::Custom& op = *node.as<ir::Custom>();
   const std::vector<DraftPort> inputs = input_ports(node, slot_of);
+  const bool stands_alone = draft_.program.is_on_gpu && !is_replayable(*op.node, draft_.program);
+  if (stands_alone) close_region();
   std::vector<DraftPort> outputs;
   for (const ir::Custom::Result& form : op.results) outputs.push_back({form});
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
@@ -76,13 +94,17 @@ void Emitter::custom(const ir::Node& node, const SlotOf& slot_of) {
   }
   switch (op.phase) {
     case ir::Custom::Phase::whole:
-      return call_out<runtime::RunCustom>(op.node, inputs, outputs, op.workspace_bytes, 0);
+      call_out<runtime::RunCustom>(op.node, inputs, outputs, op.workspace_bytes, 0);
+      break;
     case ir::Custom::Phase::start:
       events_[&node] = draft_.program.event_count++;
-      return call_out<runtime::StartCustom>(op.node, inputs, outputs, op.workspace_bytes, events_[&node]);
+      call_out<runtime::StartCustom>(op.node, inputs, outputs, op.workspace_bytes, events_[&node]);
+      break;
     case ir::Custom::Phase::wait:
-      return call_out<runtime::WaitCustom>(op.node, {}, outputs, 0, events_.at(op.start));
+      call_out<runtime::WaitCustom>(op.node, {}, outputs, 0, events_.at(op.start));
+      break;
   }
+  if (stands_alone) close_region();
 }
 
 void Emitter::ask(const ir::Node& node) {
@@ -90,6 +112,7 @@ void Emitter::ask(const ir::Node& node) {
   std::vector<DraftPort> inputs = input_ports(node, nullptr);
   for (std::size_t i = 0; i < inputs.size(); ++i)
     inputs[i].form = {op.forms[i].first, Sizing::exact, op.forms[i].second};
+  if (draft_.program.is_on_gpu) close_region();
   call_out<runtime::AskCondition>(op.node, inputs, {}, 0, *op.result.symbol());
   close_region();
 }

@@ -1,5 +1,7 @@
 // The kernels of the float status.
 
+#include <algorithm>
+
 #include "lower/emitter.hpp"
 
 namespace supple::lower {
@@ -35,6 +37,7 @@ void Emitter::settle(const ir::Settle& op, const ir::Values& inputs, const SlotO
 
   auto [launch, kernel] = start<math::Settle>(Dim(1));
   kernel.status = status_address;
+  launch.replayable = std::ranges::none_of(inputs, [](ir::Value input) { return input && input.opaque(); });
   for (std::size_t i = 0; math::Settle::Result & result : launch.resize(kernel.results, op.results.size())) {
     result = {op.results[i].source, op.results[i].watch, op.results[i].origin};
     const ir::Value value = inputs[i++];

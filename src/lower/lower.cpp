@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "lower/emitter.hpp"
+#include "lower/placement.hpp"
 #include "lower/sizes.hpp"
 
 namespace supple::lower {
@@ -45,6 +46,7 @@ class Lowering {
 
   std::shared_ptr<const runtime::Program> run(const ir::Graph& graph, runtime::Device& device) {
     draft_.used_symbols.resize(module_.symbols().count());
+    program_->is_on_gpu = !device.shares_host_memory();
     std::vector<Target> targets;
     for (int i = 0; i < std::ssize(graph.outputs); ++i) {
       targets.push_back({draft_.add_slot(BaseKind::output)});
@@ -66,6 +68,7 @@ class Lowering {
     }
     for (int i = 0; i < module_.symbols().count(); ++i)
       program_->symbol_names.push_back(module_.symbols().name(i));
+    if (program_->is_on_gpu) keep_control_on_device(*program_);
     return program_;
   }
 

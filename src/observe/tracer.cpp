@@ -90,7 +90,9 @@ void Tracer::region_starts(const RegionRun& run) {
     add(fmt::format("region workspaces id={} count={} {}", id, workspaces.size(), workspaces.text()));
   }
   add(fmt::format("region addresses id={} count={} {}", id, addresses.size(), addresses.text()));
-  add(fmt::format("region execute id={} mode=direct inputs={} outputs={}", id, inputs.text(),
+  const std::string mode =
+      run.manner.is_replayed ? fmt::format("replayed streams={}", run.manner.streams) : "direct";
+  add(fmt::format("region execute id={} mode={} inputs={} outputs={}", id, mode, inputs.text(),
                   outputs.text()));
 }
 

@@ -16,6 +16,7 @@ class Tracer final : public runtime::Observer {
   /// Only the latest lines are kept.
   static constexpr std::size_t max_lines = 100'000;
 
+  bool needs_single_launches() const override { return false; }
   void region_starts(const runtime::RegionRun& run) override;
   void kernel_ends(const runtime::KernelRun& kernel) override;
 

@@ -62,7 +62,8 @@ class DirectCall final : public Invocation {
       tensor++->data = port.sizing <= Sizing::bounded ? stream.resolve<void>(port.address) : nullptr;
     }
     args.block->workspace = stream.resolve<void>(args.workspace);
-    attach(*args.block, executor_);
+    gpu_ = executor_.device().gpu();
+    attach(*args.block, executor_, ports_);
   }
 
   template <class Work>
@@ -84,6 +85,34 @@ class DirectCall final : public Invocation {
   const Ports& ports_;
   Executor& executor_;
 };
+
+/// Whether the call needs copies of its tensors on the host.
+bool is_staged(const Args& args, Stream& stream) {
+  return !stream.executor().device().shares_host_memory() && !runs_on_gpu(args.ports->node->op);
+}
+
+std::shared_ptr<BlockingCall> start_call(const Args& args, Stream& stream,
+                                         const std::function<void(supple::Call)>& work) {
+  locate_inputs(args, stream);
+  auto call = BlockingCall::start(*args.ports, std::span(args.tensors, args.ports->inputs.size),
+                                  stream.executor(), work);
+  args.block->inline_bytes = call->inline_bytes();
+  return call;
+}
+
+void finish_call(BlockingCall& call, const Ports& ports, Stream& stream) {
+  Executor& executor = stream.executor();
+  for (const Port* port = ports.outputs.begin(); const Tensor& output : call.wait(executor)) {
+    if (port->sizing != Sizing::exact)
+      settle(executor, *port, output.type(), output.shape(), output.size_in_bytes());
+    auto* target = stream.resolve<std::byte>(port++->address);
+    if (output.is_on_host()) {
+      stream.write(target, output.data(), output.size_in_bytes());
+    } else {
+      stream.copy(target, static_cast<const std::byte*>(output.data()), output.size_in_bytes());
+    }
+  }
+}
 
 /// What the four kernels share.
 template <class Kind>
@@ -113,14 +142,18 @@ struct Base {
 
 struct Run : Base<RunCustom> {
   static void launch(const Args& args, Stream& stream) {
-    DirectCall(args, stream).run(args.ports->node->op.run);
+    const auto& run = args.ports->node->op.run;
+    if (is_staged(args, stream)) return finish_call(*start_call(args, stream, run), *args.ports, stream);
+    DirectCall(args, stream).run(run);
   }
 };
 
 struct Ask : Base<AskCondition> {
   static void launch(const Args& args, Stream& stream) {
     int64_t& result = stream.executor().frame().symbols[args.ports->index];
-    DirectCall(args, stream).run([&](supple::Call call) { result = args.ports->node->condition(call); });
+    const auto ask = [&](supple::Call call) { result = args.ports->node->condition(call); };
+    if (is_staged(args, stream)) return finish_call(*start_call(args, stream, ask), *args.ports, stream);
+    DirectCall(args, stream).run(ask);
   }
 
   static std::string describe(const Args& args, Stream& stream) {
@@ -132,23 +165,15 @@ struct Ask : Base<AskCondition> {
 
 struct Start : Base<StartCustom> {
   static void launch(const Args& args, Stream& stream) {
-    locate_inputs(args, stream);
-    auto call =
-        BlockingCall::start(*args.ports, std::span(args.tensors, args.ports->inputs.size), stream.executor());
-    args.block->inline_bytes = call->inline_bytes();
+    auto call = start_call(args, stream, args.ports->node->op.run);
     stream.executor().frame().events[args.ports->index] = std::move(call);
   }
 };
 
 struct Wait : Base<WaitCustom> {
   static void launch(const Args& args, Stream& stream) {
-    Executor& executor = stream.executor();
-    const std::shared_ptr<BlockingCall> call = std::move(executor.frame().events[args.ports->index]);
-    for (const Port* port = args.ports->outputs.begin(); const Tensor& output : call->wait(executor)) {
-      if (port->sizing != Sizing::exact)
-        settle(executor, *port, output.type(), output.shape(), output.size_in_bytes());
-      stream.write(stream.resolve<std::byte>(port++->address), output.data(), output.size_in_bytes());
-    }
+    const std::shared_ptr<BlockingCall> call = std::move(stream.executor().frame().events[args.ports->index]);
+    finish_call(*call, *args.ports, stream);
   }
 };
 

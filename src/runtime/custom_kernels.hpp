@@ -2,6 +2,8 @@
 
 // The kernels that call the application's own code. They are the same for every device.
 
+#include <algorithm>
+
 #include "base/custom_node.hpp"
 #include "runtime/device.hpp"
 
@@ -41,6 +43,11 @@ struct WaitCustom : Ports {
 struct AskCondition : Ports {
   static constexpr const char* name = "condition";
 };
+
+/// Whether a model on a GPU hands the operator tensors that are there.
+inline bool runs_on_gpu(const Operator& op) {
+  return std::ranges::find(op.devices, "cuda") != op.devices.end();
+}
 
 void add_custom_kernels(KernelRegistry& registry, Device& device);
 

@@ -2,6 +2,8 @@
 
 #include "runtime/executor.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 
 namespace supple::runtime {
@@ -14,7 +16,11 @@ constexpr auto time_between_polls = std::chrono::milliseconds(20);
 }  // namespace
 
 Executor::Executor(Device& device, PlanningTotals& totals, int stream_id)
-    : device_(device), totals_(totals), stream_id_(stream_id), stream_(device.make_stream()) {
+    : device_(device),
+      totals_(totals),
+      stream_id_(stream_id),
+      queues_(!device.shares_host_memory()),
+      stream_(device.make_stream()) {
   stream_->set_executor(*this);
 }
 
@@ -25,6 +31,9 @@ const Program& Executor::run(Function& function, CallSite& site, std::span<Slot*
   last_poll_.reset();
   has_had_effects_ = has_ended_well_ = false;
   draw_.launch = 0;
+  launches_singly_ =
+      queues_ && (supervision.on_failure != nullptr ||
+                  std::ranges::any_of(supervision.observers, &Observer::needs_single_launches));
   if (supervision.timeout) start_ = Clock::now();
 
   const Program* program = nullptr;
@@ -32,6 +41,7 @@ const Program& Executor::run(Function& function, CallSite& site, std::span<Slot*
   try {
     program = &call(function, site, inputs, outputs);
   } catch (...) {
+    stream_->abandon();
     stream_->end();
     throw;
   }
@@ -78,9 +88,8 @@ void Executor::poll() {
   }
 }
 
-void Executor::execute(const RunRegion& step, Frame& frame) {
-  const Region& region = frame.program->regions[step.region];
-  Plan* known = frame.plans[step.region].find(region, frame.symbols);
+std::pair<Plan*, bool> Executor::prepare(const Region& region, Frame& frame) {
+  Plan* known = frame.plans[region.id].find(region, frame.symbols);
   Plan& plan = known != nullptr ? *known : make_plan(region, frame);
 
   workspace_.claim(plan.workspace_bytes, device_);
@@ -95,9 +104,24 @@ void Executor::execute(const RunRegion& step, Frame& frame) {
   }
   stream_->set_bases(frame.bases.data());
   frame_ = &frame;
+  return {&plan, known == nullptr};
+}
 
-  if (supervision_->observers.empty()) return launch(region, plan);
-  launch_observed({frame, region, plan, *stream_, known == nullptr});
+void Executor::execute(const RunRegion& step, Frame& frame) {
+  const Region& region = frame.program->regions[step.region];
+  const auto [plan, is_new] = prepare(region, frame);
+  const bool is_observed = launches_singly_ || !supervision_->observers.empty();
+  if (queues_ && region.replayable && !launches_singly_) {
+    const Leg leg{&frame, &region, plan};
+    if (is_observed) return replay_observed({frame, region, *plan, *stream_, is_new}, leg);
+    stream_->run(leg);
+    return spend(plan->work);
+  }
+  // An earlier kernel's failure must not be taken for that of an operator which waits for it.
+  const auto waits = [](const Launch& launch) { return launch.is_on_host && !launch.uses.empty(); };
+  if (queues_ && std::ranges::any_of(region.launches, waits)) stream_->synchronize();
+  if (is_observed) return launch_observed({frame, region, *plan, *stream_, is_new});
+  launch(region, *plan);
 }
 
 Plan& Executor::make_plan(const Region& region, Frame& frame) {
@@ -110,7 +134,6 @@ Plan& Executor::make_plan(const Region& region, Frame& frame) {
 }
 
 void Executor::launch(const Region& region, Plan& plan) {
-  if (region.replayable && stream_->replay(plan.kernels, plan.recording)) return spend(plan.work);
   const bool is_long = plan.work > work_between_polls;
   for (const BoundKernel& kernel : plan.kernels) {
     try {
@@ -127,13 +150,17 @@ void Executor::launch_observed(const RegionRun& run) {
   for (const auto& observer : supervision_->observers) observer->region_starts(run);
   for (std::size_t i = 0; i < run.plan.kernels.size(); ++i) {
     const Clock::time_point start = Clock::now();
+    std::optional<double> seconds;
     const auto report = [&](const char* failure) {
-      const KernelRun kernel{run, i, start, Clock::now(), failure};
+      const auto measured = std::chrono::duration<double>(seconds.value_or(0));
+      const auto end = seconds ? start + std::chrono::round<Clock::duration>(measured) : Clock::now();
+      const KernelRun kernel{run, i, start, end, failure};
       for (const auto& observer : supervision_->observers) observer->kernel_ends(kernel);
     };
     try {
+      stream_->start_timing(run.plan.launches[i]->origins);
       run.plan.kernels[i].launch(run.plan.kernels[i].args, *stream_);
-      stream_->synchronize();
+      seconds = stream_->stop_timing();
     } catch (const Error& error) {
       report(error.what());
       fail_in(run, i, error);
@@ -141,6 +168,27 @@ void Executor::launch_observed(const RegionRun& run) {
     report(nullptr);
     poll();
   }
+}
+
+void Executor::replay_observed(RegionRun run, const Leg& leg) {
+  run.manner = stream_->run(leg);
+  for (const auto& observer : supervision_->observers) observer->region_starts(run);
+  const auto report = [&](const KernelFailure* failure) {
+    for (std::size_t i = 0; i < run.plan.kernels.size(); ++i) {
+      const bool has_failed = failure != nullptr && failure->launch == run.plan.launches[i];
+      for (const auto& observer : supervision_->observers)
+        observer->kernel_ends({run, i, {}, {}, has_failed ? failure->cause() : nullptr});
+      if (has_failed) return;
+    }
+  };
+  try {
+    stream_->synchronize();
+  } catch (const KernelFailure& failure) {
+    report(&failure);
+    throw;
+  }
+  report(nullptr);
+  poll();
 }
 
 void Executor::fail_in(const RegionRun& run, std::size_t index, const Error& error) {

@@ -9,7 +9,7 @@
 
 #include "math/float_status.hpp"
 #include "math/random.hpp"
-#include "runtime/frame.hpp"
+#include "runtime/course.hpp"
 #include "runtime/observer.hpp"
 
 namespace supple::runtime {
@@ -96,11 +96,29 @@ class Executor {
   void execute(const Branch& step, Frame& frame);
   void execute(const Repeat& step, Frame& frame);
   void execute(const Call& step, Frame& frame);
+  const Block& chosen_block(const Branch& branch, const Frame& frame);
+  /// Returns whether the loop goes on.
+  bool take_trip(const Repeat& loop, Frame& frame, int64_t trip);
+  static void swap_states(const Repeat& loop, Frame& frame);
   void push(const Slot& element, Slot& stack, const Repeat& loop);
+  /// Makes room, and keeps the value.
+  void reserve(Slot& stack, int64_t bytes);
 
+  bool may_leave_to_device() const;
+  bool chart(const Block& block, Frame& frame, Stretch& stretch);
+  bool chart(const Branch& branch, Frame& frame, Stretch& stretch);
+  template <class Part>
+  bool chart_course(const Part& part, Course& course);
+  /// These two give nothing, having run nothing, if the host must do it.
+  bool branch_on_device(const Branch& branch, Frame& frame);
+  std::optional<Progress> repeat_on_device(const Repeat& loop, Frame& frame, int64_t trip, int64_t trips);
+
+  /// Finds or makes the plan, and claims its memory. Also tells whether the plan is new.
+  std::pair<Plan*, bool> prepare(const Region& region, Frame& frame);
   Plan& make_plan(const Region& region, Frame& frame);
   void launch(const Region& region, Plan& plan);
   void launch_observed(const RegionRun& run);
+  void replay_observed(RegionRun run, const Leg& leg);
   /// In a handler: tells of a kernel's failure, and throws it on with the kernel's nodes named.
   [[noreturn]] void fail_in(const RegionRun& run, std::size_t index, const Error& error);
 
@@ -113,6 +131,8 @@ class Executor {
   Device& device_;
   PlanningTotals& totals_;
   int stream_id_;
+  bool queues_;                   // Whether the device queues its work.
+  bool launches_singly_ = false;  // Whether someone must see each kernel end, in this run.
   std::unique_ptr<Stream> stream_;
   Slot workspace_;
   Memory status_;

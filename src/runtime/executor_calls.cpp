@@ -54,7 +54,7 @@ Frame& Executor::choose_variant(Function& function, CallSite& site, std::span<Sl
       if (is_float(input->type) || example.size() > max_symbolic_elements) continue;
       example = Tensor(input->type, input->shape);
       if (input->padded_axis >= 0) input->pad(-1, 0, device_, *stream_);
-      stream_->read(example.data(), input->data, example.size_in_bytes());
+      input->read(example.data(), 0, example.size_in_bytes(), *stream_);
     }
     auto variant = function.extend(examples, site.version);
     poll();
@@ -95,13 +95,14 @@ void Executor::attach(Frame& frame, const Program::Input& input, Slot& slot) {
     slot.pad(-1, 0, device_, *stream_);
   }
   frame.slots[input.slot].borrow(slot.data);
+  frame.slots[input.slot].mirror = slot.mirror;
   frame.bases[input.slot] = slot.data;
 }
 
 void Executor::read_symbols(Slot& slot, std::span<const int> symbols, Frame& frame) {
   if (slot.padded_axis >= 0) slot.pad(-1, 0, device_, *stream_);
   host_words_.resize(symbols.size());
-  stream_->read(host_words_.data(), slot.data, std::ssize(symbols) * size_of(slot.type));
+  slot.read(host_words_.data(), 0, std::ssize(symbols) * size_of(slot.type), *stream_);
   for (std::size_t i = 0; i < symbols.size(); ++i) {
     frame.symbols[symbols[i]] = integer_at(host_words_.data(), slot.type, static_cast<int64_t>(i));
   }

@@ -38,9 +38,17 @@ void Executor::execute(const Forward& step, Frame& frame) {
   frame.bases[step.target] = frame.slots[step.target].data;
 }
 
+const Block& Executor::chosen_block(const Branch& branch, const Frame& frame) {
+  const auto choice = static_cast<std::uint64_t>(evaluate(branch.choice, frame));
+  return branch.blocks[std::min<std::uint64_t>(choice, branch.blocks.size() - 1)];
+}
+
 void Executor::execute(const Branch& step, Frame& frame) {
-  const auto choice = static_cast<std::uint64_t>(evaluate(step.choice, frame));
-  execute(step.blocks[std::min<std::uint64_t>(choice, step.blocks.size() - 1)], frame);
+  if (step.selector) {
+    if (may_leave_to_device() && branch_on_device(step, frame)) return;
+    execute(*step.selector, frame);
+  }
+  execute(chosen_block(step, frame), frame);
 }
 
 void Executor::execute(const Repeat& step, Frame& frame) {
@@ -48,22 +56,51 @@ void Executor::execute(const Repeat& step, Frame& frame) {
     frame.slots[stack.stack].type = stack.type;
     frame.slots[stack.stack].shape = stack.shape;
   }
-  frame.claim(step.counter, sizeof(int64_t), device_);
+  frame.claim(step.counter, sizeof(Progress), device_);
 
   const int64_t trips = evaluate(step.trips, frame);
-  for (int64_t trip = 0; trip < trips; ++trip) {
-    stream_->write(frame.bases[step.counter], &trip, sizeof trip);
-    execute(step.body, frame);
-    for (const auto& [current, next] : step.states) {
-      frame.exchange(current, frame.slots[next]);
-      frame.bases[next] = frame.slots[next].data;
+  bool may_leave = step.is_steady && may_leave_to_device();
+  for (int64_t trip = 0; trip < trips;) {
+    // The first trip gives the stacks their shapes.
+    if (may_leave && trip > 0) {
+      if (const std::optional<Progress> progress = repeat_on_device(step, frame, trip, trips)) {
+        if (progress->continues == 0) break;
+        trip = progress->trip;
+        continue;
+      }
+      may_leave = false;
     }
-    for (const Repeat::Stack& stack : step.stacks)
-      push(frame.slots[stack.element], frame.slots[stack.stack], step);
-    if (evaluate(step.continues, frame) == 0) break;
+    if (!take_trip(step, frame, trip++)) break;
     spend(trip_work);
   }
   for (const Repeat::Stack& stack : step.stacks) frame.bases[stack.stack] = frame.slots[stack.stack].data;
+}
+
+bool Executor::take_trip(const Repeat& loop, Frame& frame, int64_t trip) {
+  stream_->write(frame.bases[loop.counter], &trip, sizeof trip);
+  execute(loop.body, frame);
+  if (loop.selector) execute(*loop.selector, frame);
+  swap_states(loop, frame);
+  for (const Repeat::Stack& stack : loop.stacks)
+    push(frame.slots[stack.element], frame.slots[stack.stack], loop);
+  return evaluate(loop.continues, frame) != 0;
+}
+
+void Executor::swap_states(const Repeat& loop, Frame& frame) {
+  for (const auto& [current, next] : loop.states) {
+    frame.exchange(current, frame.slots[next]);
+    frame.bases[next] = frame.slots[next].data;
+  }
+}
+
+void Executor::reserve(Slot& stack, int64_t bytes) {
+  if (bytes > stack.capacity) {
+    Slot larger{.type = stack.type, .shape = stack.shape};
+    larger.claim(bytes, device_);
+    stream_->copy(larger.data, stack.data, stack.size_in_bytes());
+    stack = std::move(larger);
+  }
+  stack.claim(bytes, device_);
 }
 
 void Executor::push(const Slot& element, Slot& stack, const Repeat& loop) {
@@ -79,13 +116,7 @@ void Executor::push(const Slot& element, Slot& stack, const Repeat& loop) {
   }
   const int64_t bytes = element.size_in_bytes();
   const int64_t used = count * bytes;
-  if (used + bytes > stack.capacity) {
-    Slot larger{.type = stack.type, .shape = stack.shape};
-    larger.claim(2 * used + bytes, device_);
-    stream_->copy(larger.data, stack.data, used);
-    stack = std::move(larger);
-  }
-  stack.claim(used + bytes, device_);
+  reserve(stack, used + bytes > stack.capacity ? 2 * used + bytes : used + bytes);
   stream_->copy(stack.data + used, element.data, bytes);
   ++stack.shape[0];
 }

@@ -42,6 +42,7 @@ struct Frame {
   std::vector<CallSite> calls;
   std::vector<std::shared_ptr<BlockingCall>> events;  ///< Started, and not yet waited for.
   std::vector<Slot*> arguments;                       ///< Of the nested call under way.
+  std::unique_ptr<Recording> recording;
 };
 
 }  // namespace supple::runtime

@@ -1,6 +1,7 @@
 #include "runtime/invocation.hpp"
 
 #include <algorithm>
+#include <thread>
 
 #include "base/error.hpp"
 #include "runtime/executor.hpp"
@@ -45,12 +46,14 @@ constexpr supple_call_api c_api{
         },
     .signal = [](supple_call* call, int status) { Invocation::of(*call).signal(status == 0); }};
 
-Tensor from_c(const supple_tensor& tensor, std::shared_ptr<const void> owner = nullptr) {
+Tensor from_c(const supple_call& block, const supple_tensor& tensor,
+              std::shared_ptr<const void> owner = nullptr) {
   if (tensor.type == SUPPLE_NO_TYPE) return {};
   return {static_cast<DataType>(tensor.type),
           {tensor.shape, tensor.shape + tensor.rank},
           tensor.data,
-          std::move(owner)};
+          std::move(owner),
+          Invocation::of(block).gpu_of(tensor.data)};
 }
 
 }  // namespace
@@ -70,24 +73,48 @@ supple_call Invocation::make_block(const CustomNode& node, std::span<const suppl
           .workspace_bytes = workspace_bytes};
 }
 
-void Invocation::attach(supple_call& block, Executor& executor) {
+void Invocation::attach(supple_call& block, Executor& executor, const Ports& ports) {
   block_ = &block;
+  if (!node_.op.blocking) waiting_ = &executor;
   block.internal = this;
-  block.stream = executor.stream().native_handle();
+  block.stream = gpu_ != Tensor::host ? executor.stream().native_handle() : nullptr;
   block.context_id = executor.id();
   block.step = executor.step();
   if (!node_.op.pure) executor.note_effect();
-  if (!node_.op.inline_inputs.empty()) pack_inline_inputs(executor.stream());
+  if (!node_.op.inline_inputs.empty()) pack_inline_inputs(executor, ports);
 }
 
-void Invocation::pack_inline_inputs(Stream& stream) {
+int Invocation::gpu_of(const void* data) const {
+  const auto distance =
+      reinterpret_cast<std::uintptr_t>(data) - reinterpret_cast<std::uintptr_t>(block_->inline_area);
+  return distance < SUPPLE_INLINE_BYTES ? Tensor::host : gpu_;
+}
+
+void Invocation::parallel(int64_t count, const std::function<void(int64_t)>& task) {
+  if (waiting_ == nullptr || count <= 1) {
+    for (int64_t i = 0; i < count; ++i) task(i);
+    return;
+  }
+  const std::thread::id caller = std::this_thread::get_id();
+  waiting_->device().pool().run(count, [&](int64_t index, int /*thread*/) {
+    if (std::this_thread::get_id() == caller) waiting_->poll();
+    task(index);
+  });
+}
+
+void Invocation::pack_inline_inputs(Executor& executor, const Ports& ports) {
   std::ranges::fill(block_->inline_area, 0);
   block_->inline_bytes = 0;
   for (const int index : node_.op.inline_inputs) {
     auto& tensor = const_cast<supple_tensor&>(block_->inputs[index]);
     if (tensor.bytes == 0 || tensor.bytes > SUPPLE_INLINE_BYTES - block_->inline_bytes) continue;
     void* place = block_->inline_area + block_->inline_bytes;
-    stream.read(place, static_cast<const std::byte*>(tensor.data), tensor.bytes);
+    const math::Address source = ports.inputs[index].address;
+    if (const Slot& slot = executor.frame().slots[source.base]; slot.mirror != nullptr) {
+      slot.read(place, source.offset, tensor.bytes, executor.stream());
+    } else {
+      executor.stream().read(place, executor.stream().resolve<std::byte>(source), tensor.bytes);
+    }
     tensor.data = place;
     block_->inline_bytes += (tensor.bytes + SUPPLE_INLINE_ALIGNMENT - 1) & -SUPPLE_INLINE_ALIGNMENT;
   }
@@ -145,16 +172,20 @@ const NodeInfo& Call::node() const { return Invocation::of(*block_).node().node;
 Tensor Call::input(int index) const {
   runtime::check_index("input", index, input_count());
   const std::shared_ptr<const void> owner = Invocation::of(*block_).owner_of_input(index);
-  return runtime::from_c(block_->inputs[index], owner);
+  return runtime::from_c(*block_, block_->inputs[index], owner);
 }
 
 Tensor Call::output(int index) const {
   runtime::check_index("output", index, output_count());
-  return runtime::from_c(block_->outputs[index]);
+  return runtime::from_c(*block_, block_->outputs[index]);
 }
 
 Tensor Call::set_output(int index, DataType type, const Tensor::Shape& shape) const {
-  return runtime::from_c(Invocation::of(*block_).set_output(index, type, shape));
+  return runtime::from_c(*block_, Invocation::of(*block_).set_output(index, type, shape));
+}
+
+void Call::parallel(std::int64_t count, const std::function<void(std::int64_t)>& task) const {
+  Invocation::of(*block_).parallel(count, task);
 }
 
 void Call::signal(const std::optional<std::string>& failure) const {

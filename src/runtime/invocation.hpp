@@ -39,12 +39,16 @@ class Invocation {
   /// Throws the first reason, which is this one if there is no other.
   [[noreturn]] void throw_failure(std::string message);
 
+  /// Where the elements at `data` are, which belong to one of the call's tensors.
+  int gpu_of(const void* data) const;
+  void parallel(int64_t count, const std::function<void(int64_t)>& task);
+
   virtual std::shared_ptr<const void> owner_of_input(int /*index*/) const { return nullptr; }
   virtual void signal(bool succeeded);
 
  protected:
   /// Fills in what changes from run to run, given the tensors' addresses.
-  void attach(supple_call& block, Executor& executor);
+  void attach(supple_call& block, Executor& executor, const Ports& ports);
 
   virtual Allowance allowance(int index) const = 0;
   /// Gives the output this type and shape, and memory unless it has enough.
@@ -66,11 +70,13 @@ class Invocation {
   void check_finished() const;
 
   const CustomNode& node_;
+  int gpu_ = Tensor::host;
 
  private:
-  void pack_inline_inputs(Stream& stream);
+  void pack_inline_inputs(Executor& executor, const Ports& ports);
 
   supple_call* block_ = nullptr;
+  Executor* waiting_ = nullptr;  // The executor, if it waits for the call to return.
   std::optional<std::string> failure_;
 };
 

@@ -74,6 +74,12 @@ class KernelRegistry {
     };
   }
 
+  /// Registers a kernel that takes its four steps in some other way.
+  using Factory = std::function<std::unique_ptr<Kernel>(const void* parameters)>;
+  void add(std::string_view name, Factory factory) { factories_[name] = std::move(factory); }
+
+  bool has(std::string_view name) const { return factories_.contains(name); }
+
   /// Throws `UnsupportedError` if the device has no such kernel.
   std::unique_ptr<Kernel> prepare(std::string_view name, const void* parameters) const;
 
@@ -111,7 +117,7 @@ class KernelRegistry {
     K kernel_;
   };
 
-  std::map<std::string_view, std::function<std::unique_ptr<Kernel>(const void*)>> factories_;
+  std::map<std::string_view, Factory> factories_;
 };
 
 }  // namespace supple::runtime

@@ -17,6 +17,7 @@ struct RegionRun {
   const Plan& plan;
   Stream& stream;
   bool plan_is_new;
+  Stream::Manner manner;
   std::vector<int64_t> details;  ///< The registers of the region's.
 };
 
@@ -36,11 +37,13 @@ struct KernelRun {
   const char* failure = nullptr;
 };
 
-/// A subscriber to runs. While there is one, kernels are launched one by one and waited for.
+/// A subscriber to runs. While there is one, each region is waited for, and the host takes every branch.
 /// Contexts call it from their own threads.
 class Observer {
  public:
   virtual ~Observer() = default;
+  /// If not, a device may replay a whole region, and only then is the observer told of its kernels.
+  virtual bool needs_single_launches() const { return true; }
   virtual void region_starts(const RegionRun& /*run*/) {}
   virtual void kernel_ends(const KernelRun& kernel) = 0;
 };

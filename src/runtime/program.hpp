@@ -45,6 +45,9 @@ struct Launch {
   bool is_sparse = false;    ///< Whether it reads no more of an input than it writes.
   Register effort = 0;       ///< Operations for each element; a register of the region's `details`.
   int64_t packed_bytes = 0;  ///< Of the constants that the kernel keeps in a form of its own.
+  bool touches_status = false;
+  bool is_on_host = false;  ///< Whether it takes its tensors from a GPU to the host, or back.
+  int late_outputs = 0;     ///< Whose sizes it settles itself, so that they are not among its `uses`.
 };
 
 /// A constraint of a shape rule. `message` has a `{}` for each detail.
@@ -84,8 +87,9 @@ struct Region {
   int64_t weight_bytes = 0;
   std::vector<Launch> launches;
 
-  /// All the launches' parameters. A plan copies them, and fills in what depends on the symbols.
+  /// The launches' parameters. A plan copies them, and fills in what depends on the symbols.
   std::vector<int64_t> words;
+  std::vector<std::vector<int64_t>> fixed_arrays;  ///< Those of their arrays that all plans share.
   std::vector<std::pair<int, Register>> size_words;
   std::vector<int> pointer_words;  ///< These point into `words`.
 };
@@ -119,6 +123,8 @@ struct Forward {
 struct Branch {
   SizeExpression choice;
   std::vector<Block> blocks;
+  std::optional<ReadElements> selector;  ///< Gives the choice, if the host has to know it.
+  bool is_steady = false;                ///< Whether its blocks need no help from the host.
 };
 
 struct Repeat {
@@ -140,6 +146,9 @@ struct Repeat {
   std::vector<Stack> stacks;
   Block body;
   std::string origins;
+  std::optional<ReadElements>
+      selector;            ///< Follows the body and gives `continues`, if the host has to know it.
+  bool is_steady = false;  ///< Whether its body needs no help from the host.
 };
 
 /// Calls the part of the model that could not be lowered before this point.
@@ -181,6 +190,7 @@ struct Program {
 
   std::vector<std::string> symbol_names;
   std::vector<BaseKind> bases{BaseKind::none, BaseKind::weights, BaseKind::workspace, BaseKind::status};
+  bool is_on_gpu = false;
   int call_count = 0;
   int event_count = 0;  ///< Of blocking operators.
   std::vector<std::shared_ptr<const CustomNode>> custom_nodes;

@@ -34,27 +34,39 @@ void Slot::trim() {
   peak = 0;
 }
 
-void Slot::from_host(const Tensor& tensor, Device& device, Stream& stream) {
+void Slot::from_tensor(const Tensor& tensor, Device& device, Stream& stream) {
   type = tensor.type();
   shape = tensor.shape();
-  const bool is_aligned = reinterpret_cast<std::uintptr_t>(tensor.data()) % size_of(type) == 0;
-  if (is_aligned && device.shares_host_memory()) return borrow(tensor.data());
+  const auto* elements = static_cast<const std::byte*>(tensor.data());
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(elements) % size_of(type) == 0;
+  const bool is_there = tensor.gpu() == device.gpu();
+  if (is_aligned && is_there) return borrow(tensor.data());
   claim(tensor.size_in_bytes(), device);
-  stream.write(data, tensor.data(), tensor.size_in_bytes());
+  if (is_there) return stream.copy(data, elements, tensor.size_in_bytes());
+  stream.write(data, elements, tensor.size_in_bytes());
+  mirror = elements;
 }
 
-Tensor Slot::to_host(Device& device, Stream& stream) {
-  if (device.shares_host_memory()) {
-    Tensor tensor(type, shape, data, std::move(owner));
-    borrow(nullptr);
-    return tensor;
-  }
-  Tensor tensor(type, shape);
-  stream.read(tensor.data(), data, tensor.size_in_bytes());
+Tensor Slot::to_tensor(Device& device) {
+  Tensor tensor(type, shape, data, device.lend(std::move(owner)), device.gpu());
+  borrow(nullptr);
   return tensor;
 }
 
+Tensor Slot::to_host(Device& device, Stream& stream) {
+  if (device.shares_host_memory()) return to_tensor(device);
+  const Memory memory = device.host_allocator().allocate(size_in_bytes());
+  stream.read(memory.get(), data, size_in_bytes());
+  return {type, shape, memory.get(), memory};
+}
+
+void Slot::read(void* host, int64_t offset, int64_t bytes, Stream& stream) const {
+  if (mirror == nullptr) return stream.read(host, data + offset, bytes);
+  std::copy_n(mirror + offset, bytes, static_cast<std::byte*>(host));
+}
+
 void Slot::own(Device& device, Stream& stream) {
+  mirror = nullptr;
   if (!owner) pad(-1, 0, device, stream);
 }
 
@@ -86,9 +98,7 @@ void Slot::copy_value(const Slot& source, Stream& stream) {
   const int64_t position = bytes_of(std::span(shape).subspan(axis + 1), type);
   const int64_t row = position * shape[axis];
   const auto pitch = [&](const Slot& slot) { return slot.padded_axis >= 0 ? slot.room * position : row; };
-  for (int64_t i = 0; i < bytes / row; ++i) {
-    stream.copy(data + i * pitch(*this), source.data + i * pitch(source), row);
-  }
+  stream.copy_rows(data, pitch(*this), source.data, pitch(source), row, bytes / row);
 }
 
 }  // namespace supple::runtime

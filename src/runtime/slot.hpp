@@ -14,6 +14,9 @@ struct Slot {
   Memory owner;          ///< Null if the memory is borrowed.
   int64_t peak = 0;      ///< The most that was claimed since the last `trim`.
 
+  /// For an input that came to a GPU from the host: where the host still has it, for the length of the run.
+  const std::byte* mirror = nullptr;
+
   DataType type{};
   std::vector<int64_t> shape;
 
@@ -32,6 +35,7 @@ struct Slot {
   /// Points at memory that the slot does not own. It may write up to `writable` bytes there.
   void borrow(void* memory, int64_t writable = 0) {
     owner.reset();
+    mirror = nullptr;
     data = static_cast<std::byte*>(memory);
     capacity = writable;
     padded_axis = -1;
@@ -41,9 +45,13 @@ struct Slot {
   void trim();
 
   /// Takes a tensor's value, in its own memory if the device can read that.
-  void from_host(const Tensor& tensor, Device& device, Stream& stream);
+  void from_tensor(const Tensor& tensor, Device& device, Stream& stream);
+  /// Gives up a dense value with its memory, which stays on the device.
+  Tensor to_tensor(Device& device);
   /// Gives up a dense value, with its memory if the host can read that.
   Tensor to_host(Device& device, Stream& stream);
+  /// Brings some bytes of a dense value to the host.
+  void read(void* host, int64_t offset, int64_t bytes, Stream& stream) const;
   /// Copies the value if it is borrowed.
   void own(Device& device, Stream& stream);
 
