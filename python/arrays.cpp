@@ -21,13 +21,20 @@ nb::object checked(PyObject* result) {
 
 PyArrayObject* as_array(nb::handle value) { return reinterpret_cast<PyArrayObject*>(value.ptr()); }
 
+bool is_from_ml_dtypes(DataType type) { return type == DataType::bfloat16 || is_narrow(type); }
+
 DataType type_of(PyArrayObject* array, std::string_view name) {
   PyArray_Descr* dtype = PyArray_DESCR(array);
   if (PyTypeNum_ISUSERDEF(dtype->type_num)) {
-    if (std::string_view(dtype->typeobj->tp_name).ends_with(".bfloat16")) return DataType::bfloat16;
+    const std::string_view type_name = dtype->typeobj->tp_name;
+    for (const TypeInfo& info : data_types) {
+      if (is_from_ml_dtypes(info.type) && type_name.substr(type_name.rfind('.') + 1) == info.name)
+        return info.type;
+    }
   } else {
     for (const TypeInfo& info : data_types) {
-      const bool same_kind = "biuf"[static_cast<int>(info.kind)] == dtype->kind;
+      const bool same_kind =
+          info.kind <= TypeKind::floating && "biuf"[static_cast<int>(info.kind)] == dtype->kind;
       if (same_kind && info.size == PyArray_ITEMSIZE(array)) return info.type;
     }
   }
@@ -55,9 +62,8 @@ int type_number(DataType type) {
     case DataType::uint16: return NPY_UINT16;
     case DataType::uint32: return NPY_UINT32;
     case DataType::uint64: return NPY_UINT64;
-    case DataType::bfloat16: break;
+    default: return NPY_OBJECT;
   }
-  return NPY_NOTYPE;
 }
 
 }  // namespace
@@ -84,11 +90,13 @@ Tensor view_buffer(nb::handle array, std::string_view name) {
 }
 
 nb::object to_dtype(DataType type) {
-  if (type == DataType::bfloat16) return nb::module_::import_("supple._inputs").attr("bfloat16")();
+  if (is_from_ml_dtypes(type)) return nb::module_::import_("supple._inputs").attr("ml_dtype")(name_of(type));
   return checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type_number(type))));
 }
 
 nb::object to_array(const Tensor& tensor, Access access) {
+  if (holds_handles(tensor.type()))
+    throw UnsupportedError(std::string("an array of type ") + name_of(tensor.type()));
   const bool is_empty = tensor.size() == 0;
   std::int64_t span = size_of(tensor.type());
   for (const std::int64_t size : tensor.shape()) {

@@ -4,6 +4,7 @@
 #include <supple/error.hpp>
 #include <supple/half.hpp>
 #include <supple/model.hpp>
+#include <supple/objects.hpp>
 #include <supple/operator.hpp>
 #include <supple/tensor.hpp>
 #include <supple/tensor_files.hpp>

@@ -32,10 +32,10 @@ def as_array(model: Model, name: str, value: Any) -> NDArray[Any]:
         raise InputError(f'input "{name}" cannot be read as an array: {error}') from error
 
 
-def bfloat16() -> np.dtype[Any]:
+def ml_dtype(name: str) -> np.dtype[Any]:
     try:
         import ml_dtypes
     except ImportError as error:
-        raise UnsupportedError("NumPy has no bfloat16 without the ml_dtypes package") from error
-    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        raise UnsupportedError(f"NumPy has no {name} without the ml_dtypes package") from error
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
     return dtype

@@ -40,8 +40,9 @@ supple_attribute CustomNode::describe(const std::string& name, const Attribute& 
 }
 
 DataType data_type_from_c(std::int32_t number) {
-  if (const TypeInfo* info = find_type(number)) return info->type;
-  fail<RunError>("{} is not an element type", number);
+  if (const TypeInfo* info = find_type(number); info != nullptr && !holds_handles(info->type))
+    return info->type;
+  fail<RunError>("{} is not an element type that a plug-in can make", number);
 }
 
 supple_tensor to_c(const Tensor& tensor) {

@@ -11,6 +11,7 @@
 namespace supple {
 
 std::int64_t integer_at(const void* data, DataType type, std::int64_t index) {
+  require<RunError>(!holds_handles(type), "integers are needed, not {}", type);
   return visit_type(type, [&]<class T>(T) -> std::int64_t {
     if constexpr (std::is_same_v<T, bool>) {
       return static_cast<const std::uint8_t*>(data)[index] != 0 ? 1 : 0;

@@ -18,6 +18,7 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 
 std::string type_code(const TypeInfo& info) {
+  if (info.kind > TypeKind::floating) return "?";
   return fmt::format("{}{}", "biuf"[static_cast<int>(info.kind)], info.size);
 }
 
@@ -51,6 +52,20 @@ void copy_from_fortran_order(const std::byte* source, const Tensor& tensor) {
     }
     std::copy_n(source + stored * width, width, static_cast<std::byte*>(tensor.data()) + i * width);
   }
+}
+
+/// NumPy's format has neither bfloat16 nor the narrow types.
+Tensor widened(const Tensor& tensor) {
+  return visit_type(tensor.type(), [&]<class T>(T element) {
+    if constexpr (std::is_class_v<T>) {
+      using Wide = decltype(widen(element));
+      Tensor wide(data_type_of<Wide>, tensor.shape());
+      std::ranges::transform(tensor.values<T>(), wide.values<Wide>().begin(), [](T x) { return widen(x); });
+      return wide;
+    } else {
+      return tensor;
+    }
+  });
 }
 
 }  // namespace
@@ -93,12 +108,9 @@ Tensor parse_npy(std::span<const std::byte> file) {
 }
 
 void write_tensor(const std::filesystem::path& path, const Tensor& tensor) {
-  if (tensor.type() == DataType::bfloat16) {
-    const Tensor wide(DataType::float32, tensor.shape());
-    std::ranges::transform(tensor.values<BFloat16>(), wide.values<float>().begin(),
-                           [](BFloat16 x) { return widen(x); });
-    return write_tensor(path, wide);
-  }
+  require<RunError>(!holds_handles(tensor.type()), "a .npy file cannot hold a {}", tensor.type());
+  if (tensor.type() == DataType::bfloat16 || is_narrow(tensor.type()))
+    return write_tensor(path, widened(tensor));
   std::string sizes;
   for (const std::int64_t size : tensor.shape()) sizes += fmt::format("{},", size);
   std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}",

@@ -2,6 +2,7 @@
 #define HWY_TARGET_INCLUDE "cpu/cast_loops.cpp"
 #include <hwy/foreach_target.h>
 
+#include "base/error.hpp"
 #include "cpu/loops-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -55,9 +56,29 @@ struct Casts {
   }
 };
 
+/// `other` is the narrow type's wide form, or else a float64 that is narrowed.
+Loop find_narrow_loop(DataType narrow, DataType other, bool narrows) {
+  return visit_type(narrow, [&]<class T>(T element) -> Loop {
+    if constexpr (math::is_narrow_element<T>) {
+      using Wide = decltype(widen(element));
+      if (other == data_type_of<Wide>) {
+        return narrows ? RowLoop<ByElements<Convert<T>>, T, Wide>::run
+                       : RowLoop<ByElements<Convert<Wide>>, Wide, T>::run;
+      }
+      if constexpr (is_narrow_float(data_type_of<T>)) {
+        if (narrows && other == DataType::float64) return RowLoop<ByElements<Convert<T>>, T, double>::run;
+      }
+    }
+    fail<UnsupportedError>("no kernel converts between {} and {}", narrow, other);
+  });
+}
+
 }  // namespace
 
 Loop find_cast_loop(DataType from, DataType to) {
+  if (is_narrow(from) && from == to) return make_cast_loop<std::uint8_t, std::uint8_t>();
+  if (is_narrow(from)) return find_narrow_loop(from, to, false);
+  if (is_narrow(to)) return find_narrow_loop(to, from, true);
   return Casts<float, double, Float16, BFloat16, bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t,
                std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>::find(from, to);
 }

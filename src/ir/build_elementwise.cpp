@@ -1,5 +1,8 @@
+#include <numeric>
+
 #include "base/error.hpp"
 #include "ir/build.hpp"
+#include "math/elements.hpp"
 
 namespace supple::ir {
 namespace {
@@ -7,7 +10,10 @@ namespace {
 using math::Formula;
 
 int domain_of(DataType type) {
-  return is_float(type) ? math::floats : is_integer(type) ? math::integers : math::booleans;
+  return is_float(type)      ? math::floats
+         : is_integer(type)  ? math::integers
+         : is_integral(type) ? math::booleans
+                             : 0;
 }
 
 Value value_like(Operand operand, Operand other) {
@@ -20,6 +26,19 @@ Shape spelt_as(Shape own, const Shape& shape) {
     if (Dim& size = own[own.size() - back]; size != 1) size = shape[shape.size() - back];
   }
   return own;
+}
+
+/// `Where` for the types that can only be moved.
+Value choose(Value condition, Value if_true, Value if_false) {
+  require<ModelError>(condition.type() == DataType::boolean, "the condition is {}, but must be bool",
+                      condition.type());
+  Module& module = condition.module();
+  const Shape shape = broadcast_shapes(module, condition.shape(),
+                                       broadcast_shapes(module, if_true.shape(), if_false.shape()));
+  const Value both = concat({unsqueeze(expand(if_false, shape), 0), unsqueeze(expand(if_true, shape), 0)}, 0);
+  Axes sources(shape.size() + 1);
+  std::iota(sources.begin(), sources.end(), Gather::indexed);
+  return gather(both, std::move(sources), {cast(condition, DataType::int32)}, shape);
 }
 
 }  // namespace
@@ -48,6 +67,15 @@ Value fit(Value x, const Shape& shape) {
 
 Value cast(Value x, DataType type) {
   if (x.type() == type) return x;
+  require<ModelError>(!holds_handles(x.type()) && !holds_handles(type), "{} cannot be converted to {}",
+                      x.type(), type);
+  if (is_narrow(x.type()) && type != math::wide_form(x.type()))
+    return cast(cast(x, math::wide_form(x.type())), type);
+  if (is_narrow(type)) {
+    // A float64, or an integer that float32 cannot hold, must be rounded only once.
+    const bool is_long = is_narrow_float(type) && size_of(x.type()) >= 4 && x.type() != DataType::float32;
+    x = cast(x, is_long ? DataType::float64 : math::wide_form(type));
+  }
   return x.module().emit(Map{{{Formula::Cast, type}}}, {x}, type, x.shape());
 }
 
@@ -56,6 +84,7 @@ Value apply(Formula formula, Values operands) {
   Module& module = operands.at(0).module();
   const DataType type = operands.back().type();
   const DataType wide = math::compute_type(type);
+  if (formula == Formula::Where && domain_of(type) == 0) return choose(operands[0], operands[1], operands[2]);
   require<ModelError>((info.domain & domain_of(type)) != 0, "{} is not defined for {}", info.name, type);
 
   Shape shape;

@@ -8,6 +8,7 @@
 #include "base/elements.hpp"
 #include "base/error.hpp"
 #include "ir/build.hpp"
+#include "math/elements.hpp"
 
 namespace supple::ir {
 namespace {
@@ -18,6 +19,10 @@ T narrow(double value) {
     return to_float16(static_cast<float>(value));
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     return to_bfloat16(static_cast<float>(value));
+  } else if constexpr (math::is_narrow_element<T>) {
+    constexpr DataType type = data_type_of<T>;
+    return math::convert<T>(is_narrow_float(type) ? value
+                                                  : std::clamp(value, least_of(type), largest_of(type)));
   } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
     using Limits = std::numeric_limits<T>;
     if (value >= static_cast<double>(Limits::max())) return Limits::max();
@@ -40,6 +45,9 @@ Value constant(Module& module, const Tensor& tensor) {
 }
 
 Value scalar(Module& module, DataType type, double value) {
+  // The null handle is the empty string.
+  require<ModelError>(!holds_handles(type) || (type == DataType::string && value == 0),
+                      "numbers are needed, not {}", type);
   return visit_type(type, [&]<class T>(T) {
     T element = narrow<T>(value);
     return constant(module, Tensor(type, {}, &element));
@@ -57,7 +65,7 @@ Value literal(Module& module, std::vector<Dim> elements, std::optional<Shape> sh
 Value iota(Module& module, Dim count) { return module.emit(Iota{}, {}, DataType::int64, {count}); }
 
 std::optional<double> scalar_value(Value value) {
-  if (value.depends() == Depends::data) return std::nullopt;
+  if (value.depends() == Depends::data || holds_handles(value.type())) return std::nullopt;
   while (value.producer() != nullptr && value.producer()->is_view()) value = value.input(0);
   const auto* op = value.as<Constant>();
   if (op == nullptr || value.count() != 1) return std::nullopt;

@@ -131,7 +131,7 @@ class Evaluator {
     Elements values;
     for (const Table& input : inputs_) values.push_back(input.at(position));
     for (const math::Instruction& step : op.tape) {
-      if (is_float(step.type) || step.formula == Formula::Constant) throw Unknown{};
+      if (!is_integral(step.type) || step.formula == Formula::Constant) throw Unknown{};
       const auto [a, b, c] = step.operands;
       values.push_back(compute(step.formula, step.type, values[a], values[b], values[c]));
     }
@@ -202,7 +202,7 @@ std::optional<Elements> try_to_evaluate(Value value, const Position& shape) try 
 }  // namespace
 
 std::optional<std::vector<Dim>> Module::contents(Value value) {
-  if (value.opaque() || is_float(value.type()) || value.count().range().low > max_symbolic_elements)
+  if (value.opaque() || !is_integral(value.type()) || value.count().range().low > max_symbolic_elements)
     return std::nullopt;
   if (const auto found = contents_.find(value.id()); found != contents_.end()) return found->second;
   if (value.producer() == nullptr) return parameter_contents(value);

@@ -10,6 +10,7 @@
 namespace supple::ir {
 
 class Module;
+struct Items;
 struct Node;
 
 /// What a value can change with.
@@ -27,6 +28,7 @@ struct ValueInfo {
   Shape shape;
   bool opaque = false;  ///< Its type and rank are known only in a run. Only control flow handles these.
   Depends depends = Depends::data;
+  std::shared_ptr<const Items> items;  ///< What a container is known to hold, until the passes run.
 };
 
 /// A tensor that is assigned once. A cheap handle, null for an optional input that is absent.
@@ -48,6 +50,9 @@ class Value {
   Dim count() const { return product(info_->shape); }
   bool opaque() const { return info_->opaque; }
   Depends depends() const { return info_->depends; }
+
+  const std::shared_ptr<const Items>& items() const { return info_->items; }
+  void set_items(std::shared_ptr<const Items> items) const { info_->items = std::move(items); }
 
   Node* producer() const { return info_->producer; }
   /// The producer's operation, if it is an `Op`.

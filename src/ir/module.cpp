@@ -47,8 +47,6 @@ Range range_of(DataType type) {
   return is_signed_integer(type) ? Range{-values / 2, values / 2 - 1} : Range{0, values - 1};
 }
 
-bool is_integral(DataType type) { return !is_float(type); }
-
 }  // namespace
 
 void Module::add_parameter(DataType type, Shape sizes, Tensor example) {

@@ -77,6 +77,7 @@ TensorProto read_tensor(pbf_reader message) {
       case bytes(5):
       case bytes(7):
       case bytes(11): append(tensor.integers, message.get_packed_int64()); break;
+      case bytes(6): tensor.strings.push_back(text(message)); break;
       case bytes(8): tensor.name = text(message); break;
       case bytes(9): tensor.raw_data = text(message); break;
       case fixed64(10): tensor.doubles.push_back(message.get_double()); break;

@@ -29,6 +29,7 @@ struct TensorProto {
   std::vector<float> floats;
   std::vector<double> doubles;
   std::vector<int64_t> integers;
+  std::vector<std::string_view> strings;
   bool is_external = false;
   Pairs external_data;
 };

@@ -3,6 +3,9 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <numeric>
+
+#include <supple/objects.hpp>
 
 #include "base/error.hpp"
 #include "ops/attributes.hpp"
@@ -29,6 +32,23 @@ ConstMemory narrow_copy(const std::vector<T>& values, int64_t count, int width, 
   return memory;
 }
 
+/// Gives a byte to each element of a stream of bits, which starts at the low end of its first byte.
+ConstMemory unpack(Weight& packed, int64_t count, int bits, const Allocator& allocator) {
+  const ConstMemory source = packed.bytes();
+  const Memory memory = allocator.allocate(count);
+  const int64_t group = std::lcm(bits, 8) / bits;
+  const int64_t group_bytes = group * bits / 8;
+  const std::byte* next = source.get();
+  for (int64_t first = 0; first < count; first += group, next += group_bytes) {
+    const int64_t here = std::min(group, count - first);
+    std::uint32_t word = 0;
+    for (int64_t i = 0; 8 * i < here * bits; ++i) word |= std::to_integer<std::uint32_t>(next[i]) << (8 * i);
+    for (int64_t i = 0; i < here; ++i)
+      memory.get()[first + i] = static_cast<std::byte>((word >> (i * bits)) & ((1U << bits) - 1));
+  }
+  return memory;
+}
+
 }  // namespace
 
 std::shared_ptr<const MappedFile> open_file(const std::filesystem::path& path) {
@@ -49,20 +69,40 @@ StoredTensor TensorReader::read(const TensorProto& proto) try {
   const int64_t count = element_count(proto.shape, type);
   if (count < 0) fail<ModelError>("its shape {} is impossible", to_string(proto.shape));
   const int width = size_of(type);
-  const int64_t bytes = count * width;
-  if (proto.is_external) return {type, proto.shape, read_external(proto.external_data, bytes)};
-  if (proto.raw_data) {
+  if (type == DataType::string) return read_strings(proto, count);
+  const int bits = info_of(type).bits;
+  const int64_t bytes = (count * bits + 7) / 8;
+  std::shared_ptr<Weight> weight;
+  if (proto.is_external) {
+    weight = read_external(proto.external_data, bytes);
+  } else if (proto.raw_data) {
     require<ModelError>(std::ssize(*proto.raw_data) == bytes,
                         "it has {} bytes, but its type and shape need {}", proto.raw_data->size(), bytes);
-    return {type, proto.shape,
-            std::make_shared<Weight>(file_, as_bytes(std::span(*proto.raw_data)), allocator_)};
+    weight = std::make_shared<Weight>(file_, as_bytes(std::span(*proto.raw_data)), allocator_);
+  } else {
+    // Only types that divide a byte share the entries of a field.
+    const int64_t entries = bits == 2 || bits == 4 ? bytes : count;
+    ConstMemory memory = type == DataType::float32 ? narrow_copy(proto.floats, count, width, allocator_)
+                         : type == DataType::float64
+                             ? narrow_copy(proto.doubles, count, width, allocator_)
+                             : narrow_copy(proto.integers, entries, width, allocator_);
+    weight = std::make_shared<Weight>(std::move(memory), entries * width, allocator_);
+    if (bits == 6) return {type, proto.shape, weight};
   }
-  ConstMemory memory = type == DataType::float32   ? narrow_copy(proto.floats, count, width, allocator_)
-                       : type == DataType::float64 ? narrow_copy(proto.doubles, count, width, allocator_)
-                                                   : narrow_copy(proto.integers, count, width, allocator_);
-  return {type, proto.shape, std::make_shared<Weight>(std::move(memory), bytes, allocator_)};
+  if (bits < 8)
+    weight = std::make_shared<Weight>(unpack(*weight, count, bits, allocator_), count, allocator_);
+  return {type, proto.shape, weight};
 } catch (const ModelError&) {
   rethrow_within(fmt::format("tensor {}", quote(proto.name)));
+}
+
+StoredTensor TensorReader::read_strings(const TensorProto& proto, int64_t count) {
+  require<ModelError>(std::ssize(proto.strings) == count, "it has {} strings, but its shape needs {}",
+                      proto.strings.size(), count);
+  const Tensor strings = make_strings(proto.strings, proto.shape);
+  const ConstMemory handles(strings.owner(), static_cast<const std::byte*>(strings.data()));
+  return {DataType::string, proto.shape,
+          std::make_shared<Weight>(handles, strings.size_in_bytes(), allocator_)};
 }
 
 std::shared_ptr<Weight> TensorReader::read_external(const Pairs& entries, int64_t bytes) {

@@ -31,6 +31,7 @@ class TensorReader {
   StoredTensor read(const TensorProto& proto);
 
  private:
+  StoredTensor read_strings(const TensorProto& proto, int64_t count);
   std::shared_ptr<Weight> read_external(const Pairs& entries, int64_t bytes);
 
   std::shared_ptr<const MappedFile> file_;

@@ -76,15 +76,10 @@ const Attributes::Value* Attributes::read(std::string_view name, std::size_t kin
 void Attributes::missing(std::string_view name) { fail<ModelError>("attribute {} is missing", name); }
 
 DataType data_type_from_onnx(int64_t number) {
-  if (const TypeInfo* info = find_type(number)) return info->type;
-  static constexpr std::pair<int, const char*> others[] = {
-      {8, "string"},          {14, "complex64"},  {15, "complex128"},     {17, "float8e4m3fn"},
-      {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {21, "uint4"},
-      {22, "int4"},           {23, "float4e2m1"}, {24, "float8e8m0"},     {25, "uint2"},
-      {26, "int2"},           {27, "float6e2m3"}, {28, "float6e3m2"}};
+  if (const TypeInfo* info = find_type(number); info != nullptr && !is_narrow(info->type)) return info->type;
   require<ModelError>(number > 0, "a tensor has no element type");
-  for (const auto& [other, name] : others)
-    require<UnsupportedError>(other != number, "element type {}", name);
+  require<UnsupportedError>(number != 14, "element type complex64");
+  require<UnsupportedError>(number != 15, "element type complex128");
   fail<UnsupportedError>("element type number {}", number);
 }
 

@@ -1,6 +1,7 @@
 // Arithmetic, comparisons, logic and conversions.
 
 #include "ops/common.hpp"
+#include "ops/conversions.hpp"
 
 namespace supple::ops {
 namespace {
@@ -43,7 +44,6 @@ constexpr Row rows[] = {
     {"Relu", Formula::Relu},
     {"Sigmoid", Formula::Sigmoid},
     {"Softplus", Formula::Softplus},
-    {"IsNaN", Formula::IsNaN, 9},
     {"Add", Formula::Add},
     {"Sub", Formula::Sub},
     {"Mul", Formula::Mul},
@@ -133,11 +133,17 @@ Expansion clip_operator(Attributes& attributes) {
   };
 }
 
+Value widen_any_floats(Value x) {
+  return is_narrow_float(x.type()) ? cast(x, DataType::float32) : widen_floats(x);
+}
+
+Values is_nan_operator(const Call& call) { return {apply(Formula::IsNaN, widen_any_floats(call[0]))}; }
+
 Expansion is_inf_operator(Attributes& attributes) {
   const bool negative = attributes.flag("detect_negative", true);
   const bool positive = attributes.flag("detect_positive", true);
   return [=](const Call& call) -> Values {
-    const Value x = widen_floats(call[0]);
+    const Value x = widen_any_floats(call[0]);
     if (negative && positive) return {is_equal(apply(Formula::Abs, x), infinity)};
     if (negative || positive) return {is_equal(x, positive ? infinity : -infinity)};
     return {filled(call.module, DataType::boolean, 0, x.shape())};
@@ -157,21 +163,22 @@ Expansion bit_shift_operator(Attributes& attributes) {
   };
 }
 
-/// These matter only to the 8-bit float types.
-void ignore_float8_rounding(Attributes& attributes) {
-  attributes.ignore("saturate");
-  attributes.ignore("round_mode");
+Rounding read_rounding(Attributes& attributes) {
+  return {attributes.flag("saturate", true),
+          static_cast<Rounding::Mode>(attributes.choice("round_mode", {"up", "down", "nearest"}))};
 }
 
 Expansion cast_operator(Attributes& attributes) {
-  ignore_float8_rounding(attributes);
   const DataType type = data_type_from_onnx(attributes.get<int64_t>("to"));
-  return [=](const Call& call) -> Values { return {cast(call[0], type)}; };
+  return [type, rounding = read_rounding(attributes)](const Call& call) -> Values {
+    return {convert(call[0], type, rounding)};
+  };
 }
 
 Expansion cast_like_operator(Attributes& attributes) {
-  ignore_float8_rounding(attributes);
-  return [](const Call& call) -> Values { return {cast(call[0], call[1].type())}; };
+  return [rounding = read_rounding(attributes)](const Call& call) -> Values {
+    return {convert(call[0], call[1].type(), rounding)};
+  };
 }
 
 }  // namespace
@@ -189,6 +196,7 @@ void add_elementwise(Registry& ops) {
   ops.add("Pow", {.inputs = 2}, pow_operator);
   ops.add("Mod", {.since = 10, .inputs = 2}, mod_operator);
   ops.add("Clip", {.optional = 2}, clip_operator);
+  ops.add("IsNaN", {.since = 9}, is_nan_operator);
   ops.add("IsInf", {.since = 10}, is_inf_operator);
   ops.add("BitwiseNot", {.since = 18}, bitwise_not_operator);
   ops.add("BitShift", {.since = 11, .inputs = 2}, bit_shift_operator);

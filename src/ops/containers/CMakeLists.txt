@@ -1,1 +1,1 @@
-target_sources(supple_ops PRIVATE family.cpp)
+target_sources(supple_ops PRIVATE ../conversions.cpp ../host.cpp family.cpp)
