@@ -52,7 +52,6 @@ Layout Emitter::lower(const ir::Random& op, Value result) {
   kernel = {.type = result.type(), .has_seed = op.seed.has_value(), .seed = op.seed.value_or(0)};
   launch.set(kernel.count, result.count());
   launch.write(kernel.output, output);
-  launch.replayable = false;  // The host numbers the draws.
   return output;
 }
 

@@ -76,7 +76,7 @@ const Attributes::Value* Attributes::read(std::string_view name, std::size_t kin
 void Attributes::missing(std::string_view name) { fail<ModelError>("attribute {} is missing", name); }
 
 DataType data_type_from_onnx(int64_t number) {
-  if (const TypeInfo* info = find_type(number); info != nullptr && !is_narrow(info->type)) return info->type;
+  if (const TypeInfo* info = find_type(number); info != nullptr) return info->type;
   require<ModelError>(number > 0, "a tensor has no element type");
   require<UnsupportedError>(number != 14, "element type complex64");
   require<UnsupportedError>(number != 15, "element type complex128");

@@ -33,6 +33,7 @@ bool holds_all_of(DataType wide, DataType narrow) {
 Value simplify_cast(Value middle, DataType type) {
   if (formula_of(middle) != Formula::Cast) return {};
   const Value x = middle.input(0);
+  if (is_narrow(x.type()) || is_narrow(middle.type()) || is_narrow(type)) return {};
   if (!holds_all_of(middle.type(), x.type())) return {};
   // An integer that does not fit wraps round, which a float does not.
   const bool may_wrap = is_float(middle.type()) && is_integer(x.type()) && is_integer(type);
