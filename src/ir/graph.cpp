@@ -29,7 +29,8 @@ bool Node::has_effects() const {
 
 bool Node::must_run() const {
   if (const auto* op = as<Resume>()) return op->must_run;
-  if (const auto* op = as<Custom>()) return !op->node->op.pure || op->phase != Custom::Phase::whole;
+  if (const auto* op = as<Custom>())
+    return !op->node->op.pure || outputs.empty() || op->phase != Custom::Phase::whole;
   if (graphs.empty()) return has_effects() && as<Random>() == nullptr;
   // What a nested graph only checks or reads serves its own outputs.
   const auto acts = [](const Node* node) { return !is_one_of<Require, Read>(*node) && node->must_run(); };
