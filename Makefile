@@ -3,7 +3,8 @@
 PYTHON := .venv/bin/python
 BUILD := build/release
 PACKAGES := ca-certificates ccache cmake g++ ninja-build python3-dev python3-venv libbenchmark-dev libcli11-dev \
-            libfmt-dev libgtest-dev libhwy-dev libprotozero-dev libxxhash-dev nlohmann-json3-dev
+            libfmt-dev libgtest-dev libhwy-dev libprotozero-dev libre2-dev libutf8proc-dev libxxhash-dev \
+            nlohmann-json3-dev
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
