@@ -27,6 +27,22 @@ Value scaled_for_depth(Value x, std::optional<float> scale, Dim depth) {
   return x / apply(Formula::Sqrt, number(x.module(), depth, x.type()));
 }
 
+/// Keys or values, with each head repeated for the heads of `query` that share it.
+Value shared_heads(Value x, Value query, Value keys, Dim features, const char* name) {
+  const Dim heads = keys.size(1);
+  const Dim repeats = query.size(1) / max(heads, 1);
+  x.module().require(equal(heads * repeats, query.size(1)), "{} heads of queries cannot share {} of keys",
+                     {query.size(1), heads});
+  x = with_shape(widen_floats(x), {query.size(0), heads, keys.size(2), features}, name);
+  return repeat_each(cast(x, query.type()), 1, repeats);
+}
+
+Value scores_of(Value query, Value keys, std::optional<float> scale) {
+  const Value product =
+      matmul(query, transpose_matrices(shared_heads(keys, query, keys, query.size(3), "K")));
+  return scaled_for_depth(product, scale, query.size(3));
+}
+
 class AttentionOperator {
  public:
   explicit AttentionOperator(Attributes& attributes)
@@ -56,16 +72,7 @@ class AttentionOperator {
     const Value keys = with_past(call[4], split_heads(call[1], key_heads_, "kv_num_heads"));
     const Value values = with_past(call[5], split_heads(call[2], key_heads_, "kv_num_heads"));
 
-    const Dim heads = keys.size(1);
-    const Dim repeats = query.size(1) / max(heads, 1);
-    call.module.require(equal(heads * repeats, query.size(1)), "{} heads of queries cannot share {} of keys",
-                        {query.size(1), heads});
-    const auto for_each_head = [&](Value x, Dim features, const char* name) {
-      x = with_shape(widen_floats(x), {query.size(0), heads, keys.size(2), features}, name);
-      return repeat_each(cast(x, query.type()), 1, repeats);
-    };
-    const Value product = matmul(query, transpose_matrices(for_each_head(keys, query.size(3), "K")));
-    const Value scores = scaled_for_depth(product, scale_, query.size(3));
+    const Value scores = scores_of(query, keys, scale_);
     const Value capped = softcap_ != 0 ? apply(Formula::Tanh, scores / softcap_) * softcap_ : scores;
     const Value bias = make_bias(call, scores);
     const Value biased = bias ? capped + bias : capped;
@@ -76,7 +83,7 @@ class AttentionOperator {
     if (call[3] || call[6] || left_ >= 0)
       sees_nothing = is_equal(reduce(bias, Reducer::max, {bias.rank() - 1}), -infinity);
     const auto zeroed = [&](Value x) { return sees_nothing ? where(sees_nothing, 0, x) : x; };
-    const Value y = zeroed(matmul(weights, for_each_head(values, values.size(3), "V")));
+    const Value y = zeroed(matmul(weights, shared_heads(values, query, keys, values.size(3), "V")));
     Values outputs{cast(join_heads(y, call[0].rank()), type), keys, values};
     if (shows_stage_) {
       outputs.push_back(
@@ -251,6 +258,36 @@ Expansion rotary_embedding_operator(Attributes& attributes) {
   };
 }
 
+Expansion flex_attention_operator(Attributes& attributes) {
+  const auto scale = attributes.find<float>("scale");
+  const auto precision = attributes.type("softmax_precision");
+  const Body* on_scores = attributes.find<const Body*>("score_mod").value_or(nullptr);
+  const Body* on_weights = attributes.find<const Body*>("prob_mod").value_or(nullptr);
+  for (const Body* body : {on_scores, on_weights}) {
+    if (body != nullptr) require_counts(*body, 1, 1);
+  }
+  return [=](const Call& call) -> Values {
+    const DataType type = call[0].type();
+    for (int index = 0; const char* name : {"Q", "K", "V"}) {
+      require_type(call[index], type, name);
+      require_rank(call[index++], 4, name);
+    }
+    const auto modified = [&](const Body* body, Value x, const char* name) {
+      if (body == nullptr) return x;
+      const Value y = call.expand(*body, {x})[0];
+      require<UnsupportedError>(!y.opaque(), "{}, whose rank only a run can tell", name);
+      require_type(y, x.type(), name);
+      return with_shape(y, x.shape(), name);
+    };
+    const Value query = widen_floats(call[0]);
+    const Value scores = cast(scores_of(query, call[1], scale), precision.value_or(query.type()));
+    const Value weights =
+        modified(on_weights, softmax(modified(on_scores, scores, "score_mod's output")), "prob_mod's output");
+    const Value values = shared_heads(call[2], query, call[1], call[2].size(3), "V");
+    return {cast(matmul(cast(weights, query.type()), values), type)};
+  };
+}
+
 }  // namespace
 
 void add_attention(Registry& ops) {
@@ -259,6 +296,7 @@ void add_attention(Registry& ops) {
   ops.add("LinearAttention", {.since = 27, .inputs = 3, .optional = 3, .outputs = 3},
           [](Attributes& attributes) -> Expansion { return LinearAttention(attributes); });
   ops.add("RotaryEmbedding", {.since = 23, .inputs = 3, .optional = 1}, rotary_embedding_operator);
+  ops.add("ai.onnx.preview::FlexAttention", {.inputs = 3}, flex_attention_operator);
 }
 
 }  // namespace supple::ops

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/memory.hpp"
+
 namespace supple::ops {
 
 using namespace ir;
@@ -143,6 +145,12 @@ Shape join(std::initializer_list<Shape> parts) {
   Shape shape;
   for (const Shape& part : parts) shape.insert(shape.end(), part.begin(), part.end());
   return shape;
+}
+
+Dim ceil_log2(Dim size) {
+  Dim doublings = 0;
+  for (int64_t power = 1; power < max_size; power *= 2) doublings = doublings + less(power, size);
+  return doublings;
 }
 
 Value flatten_from(Value x, int first) {

@@ -76,6 +76,8 @@ ir::Shape sizes(ir::Value x, int first);
 /// The shape of `x`, but for one size.
 ir::Shape with_size(ir::Value x, int axis, ir::Dim size);
 ir::Shape join(std::initializer_list<ir::Shape> parts);
+/// How often 1 must be doubled to reach `size`.
+ir::Dim ceil_log2(ir::Dim size);
 /// Merges the axes from `first` on into one.
 ir::Value flatten_from(ir::Value x, int first);
 ir::Value split_axis(ir::Value x, int axis, ir::Dim outer, ir::Dim inner);

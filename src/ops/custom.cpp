@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "ops/host.hpp"
 
 namespace supple::ops {
 namespace {
@@ -142,23 +143,13 @@ class Rule final : public Shapes {
   std::exception_ptr interruption_;
 };
 
-Values emit_with_outputs(ir::Module& module, const ir::Custom& custom, Values inputs) {
-  ir::Node& node = module.emit(custom, std::move(inputs));
-  for (auto [type, sizing, shape] : custom.results) {
-    if (sizing != Sizing::exact)
-      std::ranges::generate(shape, [&] { return module.symbols().add_late({0, max_size}); });
-    sizing == Sizing::opaque ? module.add_opaque(&node) : module.add_value(&node, *type, shape);
-  }
-  return node.outputs;
-}
-
 Values expand_custom(const Call& call, const std::shared_ptr<const CustomNode>& node) {
   ir::Custom custom = Rule(call, node).custom;
-  if (!node->op.blocking) return emit_with_outputs(call.module, custom, call.inputs);
+  if (!node->op.blocking) return emit_custom(call.module, custom, call.inputs);
   custom.phase = ir::Custom::Phase::start;
   custom.start = &call.module.emit(custom, call.inputs);
   custom.phase = ir::Custom::Phase::wait;
-  call.finish = [&module = call.module, custom] { return emit_with_outputs(module, custom, {}); };
+  call.finish = [&module = call.module, custom] { return emit_custom(module, custom, {}); };
   return {};
 }
 

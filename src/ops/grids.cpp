@@ -1,6 +1,7 @@
 // Sampling at computed places. A grid's coordinates run from -1 to 1, and its last axis comes first.
 
 #include "ops/interpolation.hpp"
+#include "ops/windows.hpp"
 
 namespace supple::ops {
 namespace {
@@ -39,12 +40,10 @@ class GridSample {
         aligns_corners_(attributes.flag("align_corners")) {}
 
   Values operator()(const Call& call) const {
-    constexpr int max_axes = 4;  // The samples of a point grow exponentially with them.
     require_rank_at_least(call[0], 3, "X");
     require_rank(call[1], call[0].rank(), "grid");
     const Value x = mode_ == Mode::nearest ? call[0] : for_interpolation(call[0]);
     const int count = x.rank() - 2;
-    require<UnsupportedError>(count <= max_axes, "more than {} spatial axes", max_axes);
     const Shape points = sizes(call[1], 1, count + 1);
     const Value grid = with_shape(widen_floats(call[1]), join({{x.size(0)}, points, {count}}), "grid");
     std::vector<std::vector<Tap>> taps;
@@ -52,20 +51,13 @@ class GridSample {
       taps.push_back(
           taps_along(move_axis(slice(grid, count + 1, count - 1 - axis, 1), count + 1, 1), x.size(2 + axis)));
     }
-    const Value y = sample(x, taps, {}, join({sizes(x, 0, 2), points}));
+    const Value y = sample(x, taps, join({sizes(x, 0, 2), points}));
     return {mode_ == Mode::nearest ? y : saturate(y, call[0].type())};
   }
 
  private:
   enum class Mode : std::uint8_t { linear, nearest, cubic };
   enum class Padding : std::uint8_t { zeros, border, reflection };
-
-  /// One sample along one axis, for every point.
-  struct Tap {
-    Value index;
-    Value weight;  ///< Null for 1.
-    Value inside;  ///< Null unless what is outside counts as zero.
-  };
 
   /// Brings a position into the image, unless that is padded with zeros.
   Value confined(Value position, Value last) const {
@@ -101,30 +93,76 @@ class GridSample {
     return taps;
   }
 
-  /// Sums over the taps of the axes that have no `indices` yet.
-  static Value sample(Value x, const std::vector<std::vector<Tap>>& taps, Values indices,
-                      const Shape& shape) {
-    if (indices.size() == taps.size()) {
-      Axes sources{0, 1};
-      sources.resize(x.rank(), Gather::indexed);
-      return gather(x, sources, indices, shape);
-    }
-    Value sum;
-    for (const Tap& tap : taps[indices.size()]) {
-      indices.push_back(tap.index);
-      Value term = sample(x, taps, indices, shape);
-      indices.pop_back();
-      if (tap.weight) term = term * cast(tap.weight, x.type());
-      if (tap.inside) term = where(tap.inside, term, 0);
-      sum = sum ? sum + term : term;
-    }
-    return sum;
-  }
-
   Mode mode_;
   Padding padding_;
   bool aligns_corners_;
 };
+
+/// The two pixels around each position, with zeros outside an axis of `size`.
+std::vector<Tap> neighbours(Value position, Dim size) {
+  const Value last = number(position.module(), size - 1);
+  std::vector<Tap> taps;
+  for (const double offset : {0, 1}) {
+    const Value whole = apply(Formula::Floor, position) + offset;
+    taps.push_back({clip(cast(whole, DataType::int64), 0, last),
+                    linear_weight(apply(Formula::Abs, whole - position)),
+                    is_at_most(0, whole) & is_at_most(whole, cast(last, whole.type()))});
+  }
+  return taps;
+}
+
+/// Samples each tap where its offset puts it. What remains is a convolution with no window.
+Expansion deform_conv_operator(Attributes& attributes) {
+  const int64_t groups = attributes.integer("group", 1);
+  const int64_t offset_groups = attributes.integer("offset_group", 1);
+  require<ModelError>(groups > 0 && offset_groups > 0, "group and offset_group must be positive");
+  return [=, sliding = Sliding(attributes)](const Call& call) -> Values {
+    Module& module = call.module;
+    const DataType type = call[0].type();
+    for (int index = 1; const char* name : {"W", "offset", "B", "mask"})
+      require_type(call[index++], type, name);
+    const Value x = widen_floats(call[0]);
+    const Value filter = widen(call[1]);
+    const Windows windows = sliding.over(x, filter);
+    const int count = x.rank() - 2;
+    const Dim batch = x.size(0);
+    const Dim depth = x.size(1) / offset_groups;
+    const Shape kernel = sizes(filter, 2);
+    Shape places;
+    for (int axis = 0; axis < count; ++axis)
+      places.push_back(window_count(module, x.size(2 + axis), windows[axis]));
+
+    // Samples have the axes [batch, offset group, channel, kernel..., places...].
+    const int rank = 3 + 2 * count;
+    const auto per_tap = [&](Value given, int numbers, const char* name) {
+      given =
+          with_shape(widen(given), join({{batch, offset_groups * product(kernel) * numbers}, places}), name);
+      return move_axis(reshape(given, join({{batch, offset_groups}, kernel, {numbers}, places})), 2 + count,
+                       2);
+    };
+    const Value offsets = per_tap(call[2], count, "offset");
+    std::vector<std::vector<Tap>> taps;
+    for (int axis = 0; axis < count; ++axis) {
+      const Window& window = windows[axis];
+      const Value regular =
+          positions(module, kernel[axis], 3 + axis, rank) * number(module, window.dilation) +
+          positions(module, places[axis], 3 + count + axis, rank) * number(module, window.stride) -
+          number(module, window.pad_before);
+      taps.push_back(neighbours(cast(regular, x.type()) + slice(offsets, 2, axis, 1), x.size(2 + axis)));
+    }
+    Value samples = sample(split_axis(x, 1, offset_groups, depth), taps,
+                           join({{batch, offset_groups, depth}, kernel, places}));
+    if (call[4]) samples = samples * per_tap(call[4], 1, "mask");
+
+    module.require(equal(x.size(1), filter.size(1) * groups),
+                   "the filter {} in {} groups does not fit the input {}",
+                   {filter.shape(), groups, x.shape()});
+    const Value bias = call[3] ? with_shape(widen(call[3]), {filter.size(0)}, "B") : Value();
+    const Value columns = reshape(samples, {batch, x.size(1) * product(kernel), product(places)});
+    const Value y = convolve(columns, unsqueeze(flatten_from(filter, 1), 2), bias, groups, {Window()});
+    return {cast(reshape(y, join({{batch, filter.size(0)}, places})), type)};
+  };
+}
 
 }  // namespace
 
@@ -132,6 +170,7 @@ void add_grids(Registry& ops) {
   ops.add("AffineGrid", {.since = 20, .inputs = 2}, affine_grid_operator);
   ops.add("GridSample", {.since = 16, .inputs = 2},
           [](Attributes& attributes) -> Expansion { return GridSample(attributes); });
+  ops.add("DeformConv", {.since = 19, .inputs = 3, .optional = 2}, deform_conv_operator);
 }
 
 }  // namespace supple::ops

@@ -1,6 +1,6 @@
 #pragma once
 
-// What Resize and GridSample share.
+// What Resize, GridSample and DeformConv share.
 
 #include "ops/common.hpp"
 
@@ -24,5 +24,16 @@ inline ir::Value for_interpolation(ir::Value x) {
   require<ModelError>(x.type() != DataType::boolean, "cannot interpolate between bool elements");
   return size_of(x.type()) <= 2 ? cast(x, DataType::float32) : widen_to_floats(x);
 }
+
+/// One sample along one axis, for every point.
+struct Tap {
+  ir::Value index;
+  ir::Value weight;  ///< Null for 1.
+  ir::Value inside;  ///< Null unless what is outside counts as zero.
+};
+
+/// At each position of `shape`, the weighted sum over every choice of one tap for each of the last axes of
+/// `x`. Its other axes are the first of `shape`.
+ir::Value sample(ir::Value x, const std::vector<std::vector<Tap>>& taps, const ir::Shape& shape);
 
 }  // namespace supple::ops

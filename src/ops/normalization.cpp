@@ -64,7 +64,9 @@ Expansion layer_normalization_operator(Attributes& attributes) {
   const int64_t named_axis = attributes.integer("axis", -1);
   const float epsilon = attributes.real("epsilon", usual_epsilon);
   const DataType stash_type = read_stash_type(attributes);
-  const bool gives_statistics = attributes.has_output(1) || attributes.has_output(2);
+  bool gives_statistics = false;
+  for (int index = 1; index < attributes.output_count(); ++index)
+    gives_statistics |= attributes.has_output(index);
   return [=](const Call& call) -> Values {
     const DataType type = call[0].type();
     require_type(call[1], type, "Scale");
@@ -136,8 +138,8 @@ Expansion batch_normalization_operator(Attributes& attributes) {
   const bool gives_statistics = attributes.has_output(1) || attributes.has_output(2);
   const bool training = attributes.opset() >= 14 ? attributes.flag("training_mode") : gives_statistics;
   require<ModelError>(training || !gives_statistics, "running statistics need training_mode=1");
-  require<UnsupportedError>(!attributes.has_output(3) && !attributes.has_output(4),
-                            "the outputs saved_mean and saved_var");
+  require<ModelError>(attributes.opset() < 14 || attributes.output_count() <= 3,
+                      "saved_mean and saved_var are outputs only before opset 14");
   return [=](const Call& call) -> Values {
     require_rank_at_least(call[0], 1, "X");
     Value x = widen_floats(call[0]);
@@ -158,6 +160,8 @@ Expansion batch_normalization_operator(Attributes& attributes) {
       axes[0] = 0;
       update(average, mean(x, axes), call[3]);
       update(spread, variance(x, average, axes), call[4]);
+      for (const Value saved : {average, spread})
+        outputs.push_back(cast(reshape(saved, call[3].shape()), call[3].type()));
     }
     const Value factor = input(1, "scale") / apply(Formula::Sqrt, spread + epsilon);
     const Value y = x * factor + (input(2, "B") - average * factor);
@@ -197,7 +201,8 @@ void add_normalization(Registry& ops) {
   ops.add("Softmax", {}, row_operator<plain_softmax>);
   ops.add("LogSoftmax", {}, row_operator<log_softmax>);
   ops.add("Hardmax", {}, row_operator<hardmax>);
-  ops.add("LayerNormalization", {.since = 17, .inputs = 2, .optional = 1, .outputs = 3},
+  // It is of opset 17, but ONNX Runtime's optimisers write it at any opset.
+  ops.add("LayerNormalization", {.inputs = 2, .optional = 1, .outputs = 3},
           layer_normalization_operator);
   ops.add("RMSNormalization", {.since = 23, .inputs = 2}, rms_normalization_operator);
   ops.add("InstanceNormalization", {.inputs = 3}, instance_normalization_operator);

@@ -92,6 +92,30 @@ Expansion cumulative_operator(Attributes& attributes) {
   };
 }
 
+/// log(exp(a) + exp(b))
+Value log_add_exp(Value a, Value b) {
+  const Value greater = ir::apply(Formula::Max, a, b);
+  const Value is_finite = is_less(apply(Formula::Abs, greater), infinity);
+  return greater + apply(Formula::Softplus, ir::apply(Formula::Min, a, b) - where(is_finite, greater, 0));
+}
+
+/// Each round doubles the stretch that an element covers, by adding the one that ends where its own starts.
+Expansion log_cum_sum_exp_operator(Attributes& attributes) {
+  return [named_axis = attributes.integer("axis", 0)](const Call& call) -> Values {
+    Module& module = call.module;
+    const Value x = widen_floats(call[0]);
+    const int axis = resolve_axis(named_axis, x.rank());
+    const Values y =
+        for_each_step(module, ceil_log2(x.size(axis)), {x}, [&](Value round, const Values& sums) {
+          const Value source = iota(module, x.size(axis)) - ir::apply(Formula::ShiftLeft, 1, round);
+          const Value earlier = take(sums[0], apply(Formula::Relu, source), axis);
+          const Value has_earlier = along(is_at_most(0, source), axis, x.rank());
+          return Trip{{where(has_earlier, log_add_exp(earlier, sums[0]), sums[0])}};
+        });
+    return {cast(y[0], call[0].type())};
+  };
+}
+
 }  // namespace
 
 void add_reductions(Registry& ops) {
@@ -103,6 +127,7 @@ void add_reductions(Registry& ops) {
   ops.add("ArgMin", {}, arg_operator<Reducer::arg_min, Reducer::arg_min_last>);
   ops.add("CumSum", {.since = 11, .inputs = 2}, cumulative_operator<Reducer::sum>);
   ops.add("CumProd", {.since = 26, .inputs = 2}, cumulative_operator<Reducer::product>);
+  ops.add("LogCumSumExp", {.since = 29}, log_cum_sum_exp_operator);
 }
 
 }  // namespace supple::ops

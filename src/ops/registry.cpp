@@ -11,6 +11,7 @@ const Registry& standard_operators() {
     add_attention(ops);
     add_control_flow(ops);
     add_convolution(ops);
+    add_detection(ops);
     add_einsum(ops);
     add_elementwise(ops);
     add_generators(ops);
@@ -19,6 +20,8 @@ const Registry& standard_operators() {
     add_linear_algebra(ops);
     add_losses(ops);
     add_normalization(ops);
+    add_optimizers(ops);
+    add_packing(ops);
     add_pooling(ops);
     add_quantization(ops);
     add_random(ops);
@@ -29,6 +32,7 @@ const Registry& standard_operators() {
     add_selection(ops);
     add_services(ops);
     add_shapes(ops);
+    add_signals(ops);
     add_slicing(ops);
     add_machine_learning(ops);
     add_text(ops);

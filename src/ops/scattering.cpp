@@ -1,6 +1,6 @@
 // Operators that store elements at given positions.
 
-#include "ops/common.hpp"
+#include "ops/windows.hpp"
 
 namespace supple::ops {
 namespace {
@@ -77,12 +77,61 @@ Expansion scatter_nd_operator(Attributes& attributes) {
   };
 }
 
+Expansion col2im_operator(Attributes& attributes) {
+  return [sliding = Sliding(attributes)](const Call& call) -> Values {
+    Module& module = call.module;
+    const Value columns = call[0];
+    require_rank(columns, 3, "input");
+    const Shape image = read_sizes(call[1]);
+    const Shape block = read_sizes(call[2]);
+    require<ModelError>(!image.empty() && image.size() == block.size(),
+                        "image_shape has {} entries, and block_shape {}", image.size(), block.size());
+    module.require(less(0, product(block)), "block_shape {} is empty", {block});
+    const auto zeros = [&](const Shape& shape) { return filled(module, columns.type(), 0, shape); };
+    const Windows windows = sliding.stated(zeros(join({{1, 1}, image})), zeros(join({{1, 1}, block})));
+
+    // Each tap is added to the pixel from which a convolution would take it, and padding to one past the end.
+    const Dim pixels = product(image);
+    const Value numbered = reshape(iota(module, pixels) - number(module, pixels), join({{1, 1}, image}));
+    const Value sources = patches(numbered, windows, 0) + number(module, pixels);
+    const Dim blocks = product(sizes(sources, 2, sources.rank() - 1));
+    const Shape planes{columns.size(0), columns.size(1) / product(block)};
+    const Value taps = with_shape(columns, {planes[0], planes[1] * product(block), blocks}, "input");
+    const Value targets = flatten_from(move_axis(sources, sources.rank() - 1, 2), 0);
+    const Value sums =
+        scatter(zeros(join({planes, {pixels + 1}})), reshape(taps, join({planes, targets.shape()})),
+                {targets}, {{0, 1, Gather::indexed}, Reducer::sum});
+    return {reshape(slice(sums, 2, 0, pixels), join({planes, image}))};
+  };
+}
+
+Expansion max_unpool_operator(Attributes& attributes) {
+  return [sliding = Sliding(attributes)](const Call& call) -> Values {
+    Module& module = call.module;
+    const Value x = call[0];
+    Shape shape = x.shape();
+    for (int axis = 2; const Window& window : sliding.stated(x, {})) {
+      Dim& size = shape[axis++];
+      size = (size - 1) * window.stride + reach(window) - window.pad_before - window.pad_after;
+    }
+    shape = read_sizes(call[2] ? call[2] : literal(module, shape));
+    require<ModelError>(std::ssize(shape) == x.rank(), "output_shape has {} entries, but needs {}",
+                        shape.size(), x.rank());
+    const Value indices = flatten_from(with_shape(call[1], x.shape(), "I"), 0);
+    require_within(indices, 0, product(shape) - 1, "I");
+    const Value zeros = filled(module, x.type(), 0, {product(shape)});
+    return {reshape(scatter(zeros, flatten_from(x, 0), {indices}, {{Gather::indexed}}), shape)};
+  };
+}
+
 }  // namespace
 
 void add_scattering(Registry& ops) {
   ops.add("Scatter", {.since = 9, .inputs = 3}, scatter_elements_operator);
   ops.add("ScatterElements", {.since = 11, .inputs = 3}, scatter_elements_operator);
   ops.add("ScatterND", {.since = 11, .inputs = 3}, scatter_nd_operator);
+  ops.add("Col2Im", {.since = 18, .inputs = 3}, col2im_operator);
+  ops.add("MaxUnpool", {.since = 9, .inputs = 2, .optional = 1}, max_unpool_operator);
 }
 
 }  // namespace supple::ops

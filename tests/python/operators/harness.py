@@ -25,6 +25,10 @@ def data(*shape, dtype=np.float32, low=-4, high=4):
     return np.asarray(values > 0 if dtype is bool else values).astype(dtype)
 
 
+def texts(values):
+    return np.array(values, object)
+
+
 class Setting(np.ndarray):
     """An input that models usually give as a constant: axes, sizes, pads, scales."""
 
@@ -73,7 +77,7 @@ def formula(function):
 class Case:
     """A node, and the inputs of its runs. Their types and ranks stay the same, and None is an absent one."""
 
-    operator: str
+    operator: str  # After its domain and a dot, unless that is the default one.
     opset: int
     runs: tuple
     peer: object
@@ -82,7 +86,7 @@ class Case:
 
     def __str__(self):
         dtype = next(x.dtype for x in self.runs[0] if x is not None)
-        return "-".join([self.operator, str(self.opset), dtype.name, *self.attributes])
+        return "-".join([self.operator.rpartition(".")[2], str(self.opset), dtype.name, *self.attributes])
 
     def model(self, inputs, *, sizes="free", settings="fed"):
         """`sizes` are "free" or "fixed". `settings` are "fed", "constant", or "computed" during the run."""
@@ -106,9 +110,11 @@ class Case:
                 graph.node.append(helper.make_node("Cast", [f"f{index}"], [f"c{index}"], to=element_type))
                 names[-1] = f"c{index}"
         outputs = [f"y{index}" for index in range(self.outputs)]
-        graph.node.append(helper.make_node(self.operator, names, outputs, **self.attributes))
+        domain, _, operator = self.operator.rpartition(".")
+        graph.node.append(helper.make_node(operator, names, outputs, domain=domain, **self.attributes))
         graph.output.extend(helper.make_empty_tensor_value_info(name) for name in outputs)
-        return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)])
+        opsets = [helper.make_opsetid(*opset) for opset in {"": 21, domain: self.opset}.items()]
+        return helper.make_model(graph, ir_version=10, opset_imports=opsets)
 
     def forms(self):
         """Each model to try, with the runs that it can take."""
@@ -158,7 +164,7 @@ def check_refused(case, message):
     for model, runs in case.forms():
         with pytest.raises((supple.ModelError, supple.RunError), match=message) as error:
             supple.load(model.SerializeToString(), threads=1).run(feeds_for(model, runs[0]))
-        assert case.operator in str(error.value)
+        assert case.operator.rpartition(".")[2] in str(error.value)
 
 
 def cases(*table):

@@ -240,3 +240,29 @@ def test_products(case):
 )
 def test_quantization_and_losses(case):
     check(case)
+
+
+def running_log_sums(axis):
+    @np.errstate(invalid="ignore")
+    def function(x):
+        return np.logaddexp.accumulate(x.astype(np.float64), axis).astype(x.dtype)
+
+    return formula(function)
+
+
+@cases(
+    case(
+        "LogCumSumExp",
+        29,
+        *([data(2, n, low=-300, high=300)] for n in (0, 1, 2, 5, 64, 65)),
+        [np.float32([[-np.inf, -np.inf, 1, np.inf, np.inf, 2, np.nan, np.inf]])],
+        axis=-1,
+        peer=running_log_sums(-1),
+    ),
+    *(
+        case("LogCumSumExp", 29, [data(9, 2, dtype=t)], peer=running_log_sums(0))
+        for t in (np.float16, np.float64)
+    ),
+)
+def test_cumulative_log_sum_exp(case):
+    check(case)

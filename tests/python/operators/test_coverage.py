@@ -14,6 +14,8 @@ for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda schema
     if schema.domain == "":
         FIRST_OPSETS.setdefault(schema.name, schema.since_version)
 
+FIRST_OPSETS["LayerNormalization"] = 1  # ONNX Runtime's optimisers write it at any opset.
+
 
 def exists(operator, opset):
     output = helper.make_empty_tensor_value_info("y")

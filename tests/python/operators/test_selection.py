@@ -16,6 +16,7 @@ from tests.python.operators.harness import (
     formula,
     ints,
     runtime,
+    runtime_in_float32,
 )
 
 TYPES = [np.float32, np.float64, np.float16, np.int8, np.uint8, np.int32, np.uint32, np.int64, np.uint64]
@@ -222,3 +223,63 @@ def test_a_loop_with_no_trips_checks_no_index():
     assert list(model.run({**feeds, "trips": 0})["y"]) == [1, 2]
     with pytest.raises(supple.RunError, match="5 is outside"):
         model.run({**feeds, "trips": 1})
+
+
+def sorted_kinds(_, feeds):
+    return np.unique(feeds["x0"], return_index=True, return_inverse=True, return_counts=True)
+
+
+@cases(
+    *(
+        case("Unique", 11, *([data(*shape).round()] for shape in [(9, 2), (1, 1), (6, 1)]), outputs=4, **how)
+        for how in [{}, {"sorted": 0}, {"axis": 0}, {"axis": -1, "sorted": 0}]
+    ),
+    *(
+        case("Unique", 28, [x], [x[:0]], outputs=4, peer=sorted_kinds)
+        for x in [
+            np.int64([2**53 + 1, 2**53, -(2**63), 2**53 + 1]),
+            np.uint64([2**64 - 1, 1, 2**64 - 2]),
+            np.float16([np.nan, 1, -np.inf, np.nan, 0, -0.0]),
+            np.array([True, False, True]),
+        ]
+    ),
+)
+def test_unique(case):
+    check(case)
+
+
+@cases(
+    *(
+        case(
+            "Col2Im",
+            18,
+            [data(2, 12, 9, dtype=dtype), ints(5, 4), ints(3, 2)],
+            [data(1, 2, 12, dtype=dtype), ints(4, 4), ints(2, 1)],
+            peer=runtime_in_float32,
+        )
+        for dtype in (np.float32, np.int32)
+    ),
+    case(
+        "Col2Im",
+        18,
+        [data(1, 8, 9), ints(5, 4), ints(2, 2)],
+        strides=[2, 1],
+        dilations=[1, 2],
+        pads=[1, 0, 0, 1],
+    ),
+    case("Col2Im", 18, [data(0, 2, 3), ints(4), ints(2)], peer=formula(lambda *_: data(0, 1, 4))),
+    case(
+        "MaxUnpool",
+        22,
+        *([data(n, 2, 2), np.arange(4 * n).reshape(n, 2, 2)] for n in (1, 0)),
+        kernel_shape=[3],
+    ),
+    case(
+        "MaxUnpool", 22, [data(1, 1, 3), np.int64([[[4, 0, 4]]])], kernel_shape=[2], strides=[2], pads=[1, 0]
+    ),
+    case(
+        "MaxUnpool", 9, [data(1, 1, 2), np.int64([[[1, 6]]]), ints(1, 1, 7)], kernel_shape=[2], peer=runtime
+    ),
+)
+def test_scattering_into_an_image(case):
+    check(case)
