@@ -6,14 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 TOLERANCE = 1e-4  # of the output's largest magnitude
+# For the models that magnify rounding so much that any float32 result lies about 1e-4 from float64's.
+LOOSE_TOLERANCE = 1e-3
 
 
-def assert_agrees(actual: NDArray[Any], expected: NDArray[Any], what: str) -> None:
+def assert_agrees(
+    actual: NDArray[Any], expected: NDArray[Any], what: str, tolerance: float = TOLERANCE
+) -> None:
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         found, wanted = (f"{array.dtype}{list(array.shape)}" for array in (actual, expected))
         raise AssertionError(f"{what} is {found}, but should be {wanted}")
     errors = np.abs(actual - expected)
-    allowed = TOLERANCE * np.abs(expected).max(initial=0)
+    allowed = tolerance * np.abs(expected).max(initial=0)
     wrong = ~(errors <= allowed)  # A NaN is wrong too.
     if wrong.any():
         worst = tuple(int(index) for index in np.unravel_index(np.argmax(errors), errors.shape))

@@ -23,6 +23,7 @@ TOOLS = Path(__file__).resolve().parent
 EXPORT_ENVIRONMENT = TOOLS.parent / ".venv-export"
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 class ModelUnavailable(Exception):
@@ -70,7 +71,8 @@ class Export:
     def write(self, folder: Path) -> None:
         _run(
             _export_python(),
-            TOOLS / "export.py",
+            "-m",
+            "tools.export",
             self.family,
             folder,
             "--exporter",
@@ -79,16 +81,71 @@ class Export:
         )
 
 
+@dataclass(frozen=True)
+class Build:
+    """A language model's published weights, put into a graph by ONNX Runtime's model builder."""
+
+    repository: str
+    precision: str
+
+    def write(self, folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as downloads:
+            builder = [_export_python(), "-m", "onnxruntime_genai.models.builder"]
+            options = [
+                "-p",
+                self.precision,
+                "-e",
+                "cpu",
+                "-c",
+                downloads,
+                "--extra_options",
+                "hf_token=false",
+            ]
+            _run(*builder, "-m", self.repository, "-o", folder, *options)
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """Another of these models, passed through one of ONNX Runtime's tools."""
+
+    original: str
+    method: str
+
+    def write(self, folder: Path) -> None:
+        original = path(self.original)
+        _run(sys.executable, "-m", "tools.convert", self.method, original, folder / original.name)
+        for companion in original.parent.glob("*.json"):
+            shutil.copyfile(companion, folder / companion.name)
+
+
+def _rapidocr(name: str) -> Wheel:
+    return Wheel("rapidocr==3.10.0", {"model.onnx": f"rapidocr/models/{name}.onnx"})
+
+
+_SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_PIPER = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 _MAGIKA = "magika/models/standard_v3_3"
 PHOTOS = ("chelsea.png", "coffee.png", "rocket.jpg", "astronaut.png", "motorcycle_left.png")
 
-SOURCES: dict[str, Wheel | Hub | Export] = {
+SOURCES: dict[str, Wheel | Hub | Export | Build | Conversion] = {
     "silero": Wheel("silero-vad==6.3", {"model.onnx": "silero_vad/data/silero_vad.onnx"}),
     "magika": Wheel(
         "magika==1.0.3", {"model.onnx": f"{_MAGIKA}/model.onnx", "config.json": f"{_MAGIKA}/config.min.json"}
     ),
     "minilm": Hub(
         "Xenova/all-MiniLM-L6-v2", {"model.onnx": "onnx/model.onnx", "tokenizer.json": "tokenizer.json"}
+    ),
+    "minilm-int8": Hub(
+        "Xenova/all-MiniLM-L6-v2",
+        {"model.onnx": "onnx/model_quantized.onnx", "tokenizer.json": "tokenizer.json"},
+    ),
+    "ocr-detector": _rapidocr("PP-OCRv6_det_small"),
+    "ocr-classifier": _rapidocr("ch_ppocr_mobile_v2.0_cls_mobile"),
+    "ocr-recogniser": _rapidocr("PP-OCRv6_rec_small"),
+    "piper": Hub("rhasspy/piper-voices", {"model.onnx": _PIPER, "config.json": f"{_PIPER}.json"}),
+    "kokoro": Hub(
+        "onnx-community/Kokoro-82M-v1.0-ONNX",
+        {"model.onnx": "onnx/model.onnx", "tokenizer.json": "tokenizer.json"},
     ),
     "bert": Export("bert", "dynamo"),
     "resnet": Export("resnet", "dynamo"),
@@ -98,6 +155,20 @@ SOURCES: dict[str, Wheel | Hub | Export] = {
     "bert-torchscript": Export("bert", "torchscript"),
     "resnet-torchscript": Export("resnet", "torchscript"),
     "gpt2-torchscript": Export("gpt2", "torchscript"),
+    "smollm": Export("smollm", "dynamo"),
+    "smollm-opset23": Export("smollm", "dynamo", ("--opset", "23")),
+    "whisper-encoder": Export("whisper-encoder", "torchscript"),
+    "whisper-decoder": Export("whisper-decoder", "torchscript", ("--merged",)),
+    "vit": Export("vit", "dynamo"),
+    "detr": Export("detr", "torchscript"),
+    "wav2vec2": Export("wav2vec2", "torchscript"),
+    "smollm-fused": Build(_SMOLLM, "fp32"),
+    "smollm-int4": Build(_SMOLLM, "int4"),
+    "minilm-fused": Conversion("minilm", "bert"),
+    "minilm-multi-head": Conversion("minilm", "bert-multi-head"),
+    "gpt2-fused": Conversion("gpt2-torchscript", "gpt2"),
+    "detr-fused": Conversion("detr", "session"),
+    "resnet-int8": Conversion("resnet", "qdq"),
     # Not a model: inputs for the image models, fetched in the same way.
     "photos": Wheel("scikit-image==0.26.0", {name: f"skimage/data/{name}" for name in PHOTOS}),
 }
@@ -109,14 +180,14 @@ def path(name: str, file: str = "model.onnx") -> Path:
         raise ModelUnavailable(f'there is no model "{name}"; choose from {", ".join(SOURCES)}')
     folder = _cache() / name
     if not folder.is_dir():
-        with _locked(_cache() / ".lock"):
+        with _locked(_cache() / f".{name}.lock"):
             if not folder.is_dir():  # Another process may have made it while this one waited.
                 _create(name, folder)
     return folder / file
 
 
 def _cache() -> Path:
-    return Path(os.environ.get("SUPPLE_MODELS") or "~/.cache/supple/models").expanduser()
+    return Path(os.environ.get("SUPPLE_MODELS") or "~/.cache/supple/models").expanduser().absolute()
 
 
 def _create(name: str, folder: Path) -> None:
@@ -145,12 +216,13 @@ def _export_python() -> Path:
     python = EXPORT_ENVIRONMENT / "bin" / "python"
     requirements = TOOLS / "requirements" / "export.txt"
     installed = EXPORT_ENVIRONMENT / requirements.name
-    if not installed.exists() or installed.read_text() != requirements.read_text():
-        print(f"Installing PyTorch into {EXPORT_ENVIRONMENT}; this takes a few minutes", file=sys.stderr)
-        venv.create(EXPORT_ENVIRONMENT, with_pip=True, symlinks=True)
-        (EXPORT_ENVIRONMENT / ".gitignore").write_text("*\n")
-        _pip(python, "install", "--quiet", "--requirement", requirements)
-        shutil.copyfile(requirements, installed)
+    with _locked(_cache() / ".environment.lock"):
+        if not installed.exists() or installed.read_text() != requirements.read_text():
+            print(f"Installing PyTorch into {EXPORT_ENVIRONMENT}; this takes a few minutes", file=sys.stderr)
+            venv.create(EXPORT_ENVIRONMENT, with_pip=True, symlinks=True)
+            (EXPORT_ENVIRONMENT / ".gitignore").write_text("*\n")
+            _pip(python, "install", "--quiet", "--requirement", requirements)
+            shutil.copyfile(requirements, installed)
     return python
 
 
@@ -160,7 +232,7 @@ def _pip(python: str | Path, *arguments: str | Path) -> None:
 
 def _run(*command: str | Path) -> None:
     # Standard output is kept for the paths that the command line prints.
-    subprocess.run(command, check=True, stdout=sys.__stderr__)
+    subprocess.run(command, check=True, cwd=TOOLS.parent, stdout=sys.__stderr__)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ import wave
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
@@ -20,17 +20,21 @@ Array = NDArray[Any]
 Feeds = dict[str, Array]
 
 SPEECH = Path(__file__).resolve().parents[1] / "examples" / "speech.wav"
-GPT2_CACHE = [f"{layer}.{part}" for layer in range(12) for part in ("key", "value")]
+CACHES = {"gpt2": (12, 12), "smollm": (30, 3)}  # layers, and heads of 64 features
+
+
+def speech(rate: int = 16000) -> Array:
+    """The example clip: three sentences in 8 s."""
+    with wave.open(str(SPEECH)) as clip:
+        samples = np.frombuffer(clip.readframes(clip.getnframes()), dtype="<i2") / np.float32(32768)
+        step = clip.getframerate() // rate
+    return np.asarray(samples[: len(samples) // step * step].reshape(-1, step).mean(axis=1))
 
 
 def speech_chunks(rate: int = 16000) -> Array:
     """The example clip as Silero takes it, [chunks, 1, samples]: 32 ms each, after the 4 ms before."""
-    with wave.open(str(SPEECH)) as clip:
-        samples = np.frombuffer(clip.readframes(clip.getnframes()), dtype="<i2") / np.float32(32768)
-        step = clip.getframerate() // rate
-    samples = samples[: len(samples) // step * step].reshape(-1, step).mean(axis=1)
     chunk, overlap = rate * 32 // 1000, rate * 4 // 1000
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(samples, (overlap, 0)), overlap + chunk)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(speech(rate), (overlap, 0)), overlap + chunk)
     return windows[::chunk, np.newaxis].copy()
 
 
@@ -97,20 +101,26 @@ def encoder_feeds(texts: Sequence[Sequence[int]]) -> Feeds:
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
 
 
-def decoder_feeds(tokens: Sequence[Sequence[int]] | Array, past: int) -> Feeds:
-    """GPT-2's inputs other than its cache, for rows of new tokens that follow `past` earlier ones."""
+def decoder_feeds(tokens: Sequence[Sequence[int]] | Array, past: int, positions: bool = True) -> Feeds:
+    """A decoder's inputs other than its cache, for rows of new tokens that follow `past` earlier ones."""
     ids = np.array(tokens, dtype=np.int64)
     batch, length = ids.shape
-    return {
-        "input_ids": ids,
-        "attention_mask": np.ones((batch, past + length), dtype=np.int64),
-        "position_ids": np.tile(np.arange(past, past + length, dtype=np.int64), (batch, 1)),
-    }
+    feeds = {"input_ids": ids, "attention_mask": np.ones((batch, past + length), dtype=np.int64)}
+    if positions:
+        feeds["position_ids"] = np.tile(np.arange(past, past + length, dtype=np.int64), (batch, 1))
+    return feeds
 
 
-def empty_cache(batch: int = 1) -> Feeds:
-    """GPT-2's cache before the prompt."""
-    return {f"past_key_values.{name}": np.zeros((batch, 12, 0, 64), dtype=np.float32) for name in GPT2_CACHE}
+def empty_cache(batch: int = 1, family: str = "gpt2") -> Feeds:
+    """A decoder's cache before the prompt."""
+    layers, heads = CACHES[family]
+    names = (f"past_key_values.{layer}.{part}" for layer in range(layers) for part in ("key", "value"))
+    return {name: np.zeros((batch, heads, 0, 64), dtype=np.float32) for name in names}
+
+
+def ctc_labels(scores: Array) -> list[int]:
+    """The best label of each frame, without repeats and without the blank, which is 0."""
+    return [label for label, _ in groupby(scores.argmax(axis=-1).tolist()) if label != 0]
 
 
 def photo_feeds(batch: int, height: int, width: int, first: int = 0) -> Feeds:

@@ -1,4 +1,4 @@
-"""all-MiniLM-L6-v2 and BERT-base."""
+"""all-MiniLM-L6-v2 and BERT-base, as exported and as ONNX Runtime's optimiser fuses them."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,10 @@ import supple
 from tests.python.models.comparison import Comparison
 from tools import samples
 
-EXPORTED = [pytest.param(name, marks=pytest.mark.exported) for name in ("bert", "bert-torchscript")]
+EXPORTED = [
+    pytest.param(name, marks=pytest.mark.exported)
+    for name in ("bert", "bert-torchscript", "minilm-fused", "minilm-multi-head")
+]
 
 
 @pytest.fixture(scope="module", params=["minilm", *EXPORTED])

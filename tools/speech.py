@@ -1,0 +1,103 @@
+"""Real inputs for the models that hear and speak, and the reading of what they heard."""
+
+import json
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from tools import models, samples
+from tools.samples import Array, Feeds
+
+RATE = 16000
+PIPER_RATE = 22050
+KOKORO_RATE = 24000
+
+# Each sentence with its phonemes, as espeak-ng gives them.
+SENTENCES = {
+    "Hello.": "həlˈoʊ.",
+    "The morning train was late again.": "ðə mˈɔːɹnɪŋ tɹˈeɪn wʌz lˈeɪt ɐɡˈɛn.",
+    "Shall we walk along the river before it gets dark?": (
+        "ʃˌæl wiː wˈɔːk ɐlˈɔŋ ðə ɹˈɪvɚ bᵻfˌoːɹ ɪt ɡˈɛts dˈɑːɹk?"
+    ),
+    "Yes, that is a good idea, and we can stop for coffee on the way home.": (
+        "jˈɛs, ðæt ɪz ɐ ɡˈʊd aɪdˈiə, ænd wiː kæn stˈɑːp fɔːɹ kˈɔfi ɔnðə wˈeɪ hˈoʊm."
+    ),
+}
+
+WHISPER_PROMPT = [50258, 50259, 50359, 50363]  # A transcript, in English, without times.
+WHISPER_END = 50257
+WHISPER_MOST_TOKENS = 64
+
+
+def whisper_features(*clips: Array) -> Feeds:
+    """The log-mel spectrogram of each 16 kHz clip, which silence fills up to 30 s."""
+    config = json.loads(models.path("whisper-encoder", "preprocessor_config.json").read_text())
+    size, hop = config["n_fft"], config["hop_length"]
+    spectrograms = []
+    for clip in clips:
+        padded = np.pad(np.pad(clip, (0, config["n_samples"] - len(clip))), size // 2, mode="reflect")
+        frames = np.lib.stride_tricks.sliding_window_view(padded, size)[::hop][:-1]
+        power = np.abs(np.fft.rfft(frames * np.hanning(size + 1)[:-1])) ** 2
+        levels = np.log10(np.maximum(np.array(config["mel_filters"]) @ power.T, 1e-10))
+        spectrograms.append((np.maximum(levels, levels.max() - 8) + 4) / 4)
+    return {"input_features": np.array(spectrograms, dtype=np.float32)}
+
+
+def whisper_empty_cache(batch: int = 1) -> Feeds:
+    names = map(".".join, product("0123", ("decoder", "encoder"), ("key", "value")))
+    return {f"past_key_values.{name}": np.zeros((batch, 6, 0, 64), dtype=np.float32) for name in names}
+
+
+def whisper_feeds(tokens: list[list[int]], encoded: Array, first: bool) -> Feeds:
+    """The merged decoder's inputs other than its cache."""
+    return {
+        "input_ids": np.array(tokens, dtype=np.int64),
+        "encoder_hidden_states": encoded,
+        "use_cache_branch": np.array([not first]),
+    }
+
+
+def transcribe(encoded: Array, step: Callable[[Feeds], Array]) -> list[int]:
+    """Greedy decoding. `step` gives the logits, and keeps the cache."""
+    tokens: list[int] = []
+    while len(tokens) < WHISPER_MOST_TOKENS:
+        logits = step(whisper_feeds([tokens[-1:] or WHISPER_PROMPT], encoded, first=not tokens))
+        if (token := int(logits[0, -1].argmax())) == WHISPER_END:
+            break
+        tokens.append(token)
+    return tokens
+
+
+def wav2vec2_feeds(clips: Array) -> Feeds:
+    centred = clips - clips.mean(axis=1, keepdims=True)
+    return {"input_values": (centred / np.sqrt(centred.var(axis=1, keepdims=True) + 1e-7)).astype(np.float32)}
+
+
+def wav2vec2_text(logits: Array) -> str:
+    letters = {
+        index: letter
+        for letter, index in json.loads(models.path("wav2vec2", "vocab.json").read_text()).items()
+    }
+    return "".join(letters[label] for label in samples.ctc_labels(logits)).replace("|", " ").strip()
+
+
+def piper_feeds(*texts: str, noise: float = 0, slowness: float = 1) -> Feeds:
+    """Phonemes, padded to the longest. Without noise the result is the same each time."""
+    table = json.loads(models.path("piper", "config.json").read_text())["phoneme_id_map"]
+    rows = [[table[symbol][0] for symbol in "_".join(f"^{text}$")] for text in texts]
+    return {
+        "input": samples.encoder_feeds(rows)["input_ids"],
+        "input_lengths": np.array([len(row) for row in rows], dtype=np.int64),
+        "scales": np.array([noise, slowness, noise / 2], dtype=np.float32),
+    }
+
+
+def kokoro_feeds(text: str, speed: float = 1) -> Feeds:
+    """Phonemes, in a made-up voice."""
+    table = json.loads(models.path("kokoro", "tokenizer.json").read_text())["model"]["vocab"]
+    return {
+        "input_ids": np.array([[table[symbol] for symbol in f"${text}$"]], dtype=np.int64),
+        "style": np.random.default_rng(0).normal(0, 0.05, (1, 256)).astype(np.float32),
+        "speed": np.array([speed], dtype=np.float32),
+    }
