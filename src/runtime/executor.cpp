@@ -117,10 +117,11 @@ void Executor::execute(const RunRegion& step, Frame& frame) {
     stream_->run(leg);
     return spend(plan->work);
   }
-  // An earlier kernel's failure must not be taken for that of an operator which waits for it.
+  // An earlier kernel's failure must not be taken for that of one which waits for it.
   const auto waits = [](const Launch& launch) { return launch.is_on_host && !launch.uses.empty(); };
-  if (queues_ && std::ranges::any_of(region.launches, waits)) stream_->synchronize();
-  if (is_observed) return launch_observed({frame, region, *plan, *stream_, is_new});
+  const bool is_single = is_observed || (queues_ && region.launches.size() > 1);
+  if (queues_ && (is_single || std::ranges::any_of(region.launches, waits))) stream_->synchronize();
+  if (is_single) return launch_observed({frame, region, *plan, *stream_, is_new});
   launch(region, *plan);
 }
 

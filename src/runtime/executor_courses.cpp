@@ -33,7 +33,7 @@ bool agrees(const Stretch& stretch, Forms& forms) {
 
 std::optional<Selector> selector_of(const ReadElements& read, const Frame& frame) {
   const Slot& slot = frame.slots[read.slot];
-  const bool is_one_integer = !is_float(slot.type) && element_count(slot.shape, slot.type) == 1;
+  const bool is_one_integer = is_integral(slot.type) && element_count(slot.shape, slot.type) == 1;
   return is_one_integer ? std::optional(Selector{read.slot, slot.type}) : std::nullopt;
 }
 

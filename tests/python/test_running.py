@@ -192,10 +192,11 @@ def test_a_context_outlives_its_closed_model():
         context.run({"x": X})
 
 
-def test_never_falls_back_to_the_cpu():
-    assert supple.devices() == ["cpu"]
-    with pytest.raises(supple.DeviceError, match='"cuda"'):
-        load(DOUBLE, device="cuda")
+@pytest.mark.parametrize("device", ["cuda:99", "cuda:", "cuda:-1", "cuda:0x", "gpu", ""])
+def test_never_falls_back_to_the_cpu(device):
+    assert supple.devices()[0] == "cpu"
+    with pytest.raises(supple.DeviceError):
+        load(DOUBLE, device=device)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

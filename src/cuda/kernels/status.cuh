@@ -1,0 +1,109 @@
+#pragma once
+
+#include "cuda/kernels/status.hpp"
+#include "cuda/kernels/tape.cuh"
+#include "cuda/kernels/teams.cuh"
+
+namespace supple::cuda {
+
+inline const FloatView& next(const FloatView& view) {
+  return *reinterpret_cast<const FloatView*>(&after<ViewAxis>(view) + view.rank);
+}
+
+template <class T>
+std::uint32_t scan_share(const FloatView& view, const Run& run, int64_t thread, int64_t threads) {
+  const T* const data = run.resolve<const T>(view.address);
+  const ViewAxis* const axes = &after<ViewAxis>(view);
+  std::uint32_t kinds = 0;
+  if (view.rank == 1 && axes->stride == 1) {
+    constexpr int count = 16 / sizeof(T);
+    for (int64_t i = thread * count; i < view.elements; i += threads * count) {
+      for (const T x : load<count>(data + i, 1, least<int64_t>(view.elements - i, count)).values)
+        kinds |= kind_of(x);
+    }
+    return kinds;
+  }
+  for (int64_t i = thread; i < view.elements; i += threads) {
+    int64_t offset = 0;
+    for (int64_t axis = 0, rest = i; axis < view.rank; ++axis) {
+      const int64_t outer = rest / axes[axis].size;
+      offset += (rest - outer * axes[axis].size.size) * axes[axis].stride;
+      rest = outer;
+    }
+    kinds |= kind_of(data[offset]);
+  }
+  return kinds;
+}
+
+/// The kinds of value, not finite, in this block's share of a view.
+inline __noinline__ std::uint32_t scan(const FloatView& view, Run run, int block, int blocks) {
+  const int64_t thread = int64_t{block} * usual_threads + threadIdx.x;
+  const int64_t threads = int64_t{blocks} * usual_threads;
+  std::uint32_t kinds = 0;
+  switch (view.address.type) {
+    case DataType::float16: kinds = scan_share<Float16>(view, run, thread, threads); break;
+    case DataType::bfloat16: kinds = scan_share<BFloat16>(view, run, thread, threads); break;
+    case DataType::float32: kinds = scan_share<float>(view, run, thread, threads); break;
+    case DataType::float64: kinds = scan_share<double>(view, run, thread, threads); break;
+    default: break;
+  }
+  return combine_team(kinds, usual_threads, 0U, [](std::uint32_t a, std::uint32_t b) { return a | b; });
+}
+
+/// Returns whether this block is the last, which then has the kinds that all have found.
+inline bool pool_kinds(Control& control, std::uint32_t& kinds) {
+  __shared__ std::uint32_t pooled;
+  bool is_last = false;
+  if (threadIdx.x == 0) {
+    if (kinds != 0) atomicOr(&control.kinds_found, kinds);
+    __threadfence();
+    is_last = atomicInc(&control.blocks_done, gridDim.x - 1) == gridDim.x - 1;
+    __threadfence();
+    if (is_last) pooled = atomicExch(&control.kinds_found, 0);
+  }
+  if (__syncthreads_or(is_last) == 0) return false;
+  kinds = pooled;
+  return true;
+}
+
+/// Several blocks share only the scan of what a kernel stored. The rest is rare, and one does it.
+inline void settle(const SettleArguments& arguments, const Run& run) {
+  const auto [origin, watch, constant_kinds, operands, source, ends_findings] = arguments;
+  const FloatView* view = &after<FloatView>(arguments);
+  math::FloatStatus& status = *run.status;
+  enter();
+  std::uint32_t kinds = 0;
+  if (source == math::Evidence::scan) {
+    kinds = scan(*view, run, blockIdx.x, gridDim.x);
+    if (gridDim.x > 1 && !pool_kinds(*run.control, kinds)) return;
+  } else {
+    if (!status.findings.any) return;
+    kinds = status.findings.doubts;
+    if (kinds != 0 && source == math::Evidence::scan_if_doubted) kinds = scan(*view, run, 0, 1);
+  }
+  kinds &= watch;
+
+  std::uint32_t operand_kinds = constant_kinds;
+  for (int i = 0; kinds != 0 && i < operands; ++i) {
+    view = &next(*view);
+    operand_kinds |= scan(*view, run, 0, 1);
+  }
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  if (source == math::Evidence::scan && ends_findings && status.findings.any) math::settle_findings(status);
+  if (kinds != 0) math::settle_results(status, origin, kinds, operand_kinds);
+  if (source != math::Evidence::scan && ends_findings) math::settle_findings(status);
+}
+
+inline void get_float_status(const math::GetStatus& get, const Run& run) {
+  enter();
+  run.resolve<std::uint32_t>(get.output)[threadIdx.x] =
+      threadIdx.x == 0 ? run.status->bits[get.debug ? 1 : 0] : 0;
+}
+
+inline void clear_float_status(const math::ClearStatus& clear, const Run& run) {
+  enter();
+  run.status->clear(clear.debug);
+}
+
+}  // namespace supple::cuda

@@ -1,0 +1,1 @@
+target_sources(supple_cuda_objects PRIVATE kernels.cpp)
