@@ -103,7 +103,8 @@ void Compiler::simplify(ir::Module& module) {
   const passes::Exemptions exemptions =
       checks_floats_ ? passes::find_exemptions(module) : passes::Exemptions();
   if (options_.precision) passes::widen_halves(module);
-  if (options_.optimize) passes::optimize(module);
+  if (options_.optimize)
+    passes::optimize(module, [&](std::string_view name) { return device_.kernels().has(name); });
   if (is_reduced(options_.precision)) {
     const std::set<math::Origin> overflowed = repairs_.overflowed();
     repairs_.add_widened(passes::store_narrow(module, *options_.precision, [&](std::string_view label) {

@@ -12,3 +12,4 @@ set_source_files_properties(cast_loops.cpp element_loops.cpp PROPERTIES COMPILE_
 set_source_files_properties(float32_loops.cpp rows.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 add_subdirectory(matrix)
+add_subdirectory(quantized)

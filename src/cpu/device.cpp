@@ -32,6 +32,8 @@ Device::Device(int threads, const Allocator& allocator, bool prefetches)
   add_reduce_kernels(kernels_, *this);
   add_row_kernels(kernels_, *this);
   add_matrix_kernels(kernels_, *this);
+  add_integer_product(kernels_, *this);
+  add_block_product(kernels_, *this);
   add_status_kernels(kernels_, *this);
   add_prefetch_kernel(kernels_, *this);
   runtime::add_custom_kernels(kernels_, *this);

@@ -30,7 +30,7 @@ class Device final : public runtime::Device {
 
   /// Whether kernels fetch weights ahead of their use.
   bool prefetches() const { return prefetches_; }
-  ThreadPool& pool() { return pool_; }
+  ThreadPool& pool() override { return pool_; }
 
   std::string name() const override { return "cpu"; }
   const runtime::KernelRegistry& kernels() const override { return kernels_; }

@@ -28,4 +28,7 @@ void add_status_kernels(runtime::KernelRegistry& registry, Device& device);
 /// Registers the matrix product, convolution, pooling and attention.
 void add_matrix_kernels(runtime::KernelRegistry& registry, Device& device);
 
+void add_integer_product(runtime::KernelRegistry& registry, Device& device);
+void add_block_product(runtime::KernelRegistry& registry, Device& device);
+
 }  // namespace supple::cpu

@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "base/thread_pool.hpp"
+#include "cpu/matrix/range.hpp"
 #include "math/arguments.hpp"
 
 namespace supple::cpu {
-
-constexpr int64_t divide_up(int64_t count, int64_t divisor) { return (count + divisor - 1) / divisor; }
 
 /// Calls `work(begin, end)` on ranges that cover `[0, count)`, in contiguous shares for the pool's
 /// threads if that pays. `nanoseconds` is a rough time for all of it on one core. No result may depend on the

@@ -98,7 +98,7 @@ Value matmul(Value a, Value b);
 /// How many times a window fits along an axis. With `round_up`, a last window may reach past the padding if
 /// it starts before the input's end.
 Dim window_count(Module& module, Dim input, const Window& window, bool round_up = false);
-/// For the types that are computed in float32. The windows' sizes are taken from the filter.
+/// For the types that are computed in float32, and int32. The windows' sizes are taken from the filter.
 Value conv(Value x, Value filter, Value bias, int64_t groups, std::vector<Window> windows);
 /// For the types that are computed in float32.
 Value pool(Value x, math::Pooling pooling, std::vector<Window> windows, bool round_up);

@@ -166,7 +166,7 @@ Dim window_count(Module& module, Dim input, const Window& window, bool round_up)
 Value conv(Value x, Value filter, Value bias, int64_t groups, std::vector<Window> windows) {
   constexpr const char* message = "the filter {} in {} groups does not fit the input {}";
   Module& module = x.module();
-  require_float32(x);
+  if (x.type() != DataType::int32) require_float32(x);
   require_same_type(x, filter);
   require_same_type(x, bias);
   const std::vector<Detail> details{filter.shape(), groups, x.shape()};
@@ -177,6 +177,12 @@ Value conv(Value x, Value filter, Value bias, int64_t groups, std::vector<Window
   for (int axis = 2; axis < x.rank(); ++axis) windows[axis - 2].size = filter.size(axis);
   if (bias) bias = reshape(bias, {filter.size(0)});
   Shape shape = window_shape(x, filter.size(0), windows, false);
+  if (x.type() == DataType::int32) {
+    const Value sums = module.emit(Conv{groups, std::move(windows), {}}, {x, filter, {}}, x.type(), shape);
+    Shape channels(x.rank() - 1, 1);
+    channels[0] = shape[1];
+    return bias ? sums + reshape(bias, channels) : sums;
+  }
   return cast(module.emit(Conv{groups, std::move(windows), {}}, {widened(x), widened(filter), widened(bias)},
                           DataType::float32, std::move(shape)),
               x.type());

@@ -173,9 +173,8 @@ struct Blame {
   bool operator==(const Blame& /*other*/) const { return true; }
 };
 
-// In the next three, input 0 of the tape is the float32 result so far. Its other inputs are the node's inputs
-// from `first_epilogue_input` on, which broadcast to that result. An empty tape does nothing.
-inline constexpr int first_epilogue_input = 3;
+// In the next four, input 0 of the tape is the float32 result so far. Its other inputs are the node's inputs
+// from `first_tape_input` on, which broadcast to that result. An empty tape does nothing.
 
 /// Inputs: a `[..., rows, depth]`, b `[..., depth, columns]`, bias `[columns]` or null. The leading axes of a
 /// and b broadcast. Only float32 has a bias or an epilogue.
@@ -200,7 +199,7 @@ struct Window {
 };
 
 /// Inputs: x `[batch, channels, spatial...]`, filter `[outputs, channels / groups, taps...]`, bias
-/// `[outputs]` or null. In float32.
+/// `[outputs]` or null. In float32, or in int32 with no bias and no epilogue.
 struct Conv {
   static constexpr const char* name = "conv";
   int64_t groups = 1;
@@ -208,6 +207,26 @@ struct Conv {
   Tape epilogue;
   Blame blame;
   bool operator==(const Conv&) const = default;
+};
+
+/// A `MatMul`, or with windows a `Conv`, whose weights stay small integers. See math/quantized.hpp.
+///
+/// Inputs: x, steps in the place of b or the filter, bias or null, scales or null, and zero points. The last
+/// two are `[blocks, columns]`. All but x and the bias are constants, which are packed as a `MatMul`'s b is.
+struct QuantizedProduct {
+  static constexpr const char* name = "quantized_product";
+  static constexpr int steps_input = 1;
+  static constexpr int scales_input = 3;
+  static constexpr int zero_points_input = 4;
+  int64_t block = 0;  ///< 0 for a `math::IntegerProduct`.
+  int bits = 8;
+  int zero_point = 0;
+  bool takes_scale = false;
+  int64_t groups = 1;
+  std::vector<Window> windows;
+  Tape epilogue;
+  Blame blame;
+  bool operator==(const QuantizedProduct&) const = default;
 };
 
 /// Inputs: query, key and value, each `[batch, heads, positions, features]` with the same batch; the heads of
@@ -366,9 +385,16 @@ struct ClearStatus {
   bool operator==(const ClearStatus&) const = default;
 };
 
-using Operation = std::variant<Constant, Literal, Iota, Reshape, Expand, Transpose, Slice, Concat, Gather,
-                               Map, Reduce, Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool,
-                               Require, Read, If, Loop, Resume, Prefetch, Custom, Ask, Barrier, StatusArea,
-                               Settle, GetStatus, ClearStatus, Scatter, Locate, Top, Search, Random>;
+using Operation =
+    std::variant<Constant, Literal, Iota, Reshape, Expand, Transpose, Slice, Concat, Gather, Map, Reduce,
+                 Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool, Require, Read, If, Loop,
+                 Resume, Prefetch, Custom, Ask, Barrier, StatusArea, Settle, GetStatus, ClearStatus, Scatter,
+                 Locate, Top, Search, Random, QuantizedProduct>;
+
+/// For an operation with a tape: which of its node's inputs is the first that the tape reads.
+inline std::size_t first_tape_input(const Operation& operation) {
+  if (std::holds_alternative<Map>(operation)) return 0;
+  return std::holds_alternative<QuantizedProduct>(operation) ? 5 : 3;
+}
 
 }  // namespace supple::ir

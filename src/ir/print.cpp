@@ -182,6 +182,16 @@ class Describer {
                        op.epilogue.empty() ? "" : " ", epilogue(op.epilogue, node));
   }
 
+  std::string details(const QuantizedProduct& op, const Node& node) {
+    std::string text = op.block != 0 ? fmt::format("bits={} block={}", op.bits, op.block)
+                       : node.inputs[0].type() == DataType::uint8
+                           ? fmt::format("zero_point={}", op.zero_point)
+                       : op.takes_scale ? "dynamic scaled"
+                                        : "dynamic";
+    if (!op.windows.empty()) text += fmt::format(" groups={} {}", op.groups, windows_text(op.windows));
+    return op.epilogue.empty() ? text : text + " " + epilogue(op.epilogue, node);
+  }
+
   std::string details(const Attention& op, const Node& node) {
     return fmt::format("scale={}{}{}{}", op.scale, op.zero_nan ? " zero_nan" : "",
                        op.scores.empty() ? "" : " ", epilogue(op.scores, node));
@@ -198,7 +208,7 @@ class Describer {
 
   std::string epilogue(const Tape& tape, const Node& node) {
     if (tape.empty()) return "";
-    Texts inputs = names(std::span(node.inputs).subspan(first_epilogue_input));
+    Texts inputs = names(std::span(node.inputs).subspan(first_tape_input(node.operation)));
     inputs.insert(inputs.begin(), "result");
     return "{" + tape_text(tape, std::move(inputs)) + "}";
   }

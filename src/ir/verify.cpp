@@ -143,7 +143,26 @@ class Contract {
     if (holds_floats(a)) check_epilogue(op.epilogue, output_.shape(), output_.type());
   }
 
+  void check(const QuantizedProduct& op) const {
+    const Dim columns = output_.size(op.windows.empty() ? -1 : 1);
+    const Value steps = inputs_.at(op.steps_input);
+    const Value scales = inputs_.at(op.scales_input);
+    expect(size_of(steps.type()) == 1 && steps.size(op.windows.empty() ? 1 : 0) == columns &&
+               inputs_.at(op.zero_points_input).size(1) == columns &&
+               (!scales || scales.shape() == inputs_[op.zero_points_input].shape()),
+           "the weights must fit the output");
+    expect(inputs_[0].type() == DataType::float32 || (op.block == 0 && inputs_[0].type() == DataType::uint8),
+           "the kernel must have the input's type");
+    if (scales) return check_epilogue(op.epilogue, output_.shape(), output_.type());
+    expect(output_.type() == DataType::int32 && op.epilogue.empty(), "sums with no scale must be stored");
+  }
+
   void check(const Conv& op) const {
+    if (output_.type() == DataType::int32) {
+      return expect(computed().type() == output_.type() && inputs_.at(1).type() == output_.type() &&
+                        !inputs_.at(2) && op.epilogue.empty(),
+                    "only float32 has a bias or an epilogue");
+    }
     expect_windowed(inputs_.at(0), op.windows);
     expect_windowed(inputs_.at(1), op.windows);
     expect_vector(inputs_.at(2), output_.size(1));
@@ -258,7 +277,7 @@ class Contract {
   }
 
   void check_epilogue(const Tape& tape, const Shape& shape, DataType type) const {
-    const auto operands = std::span(inputs_).subspan(first_epilogue_input);
+    const auto operands = std::span(inputs_).subspan(first_tape_input(node_.operation));
     expect(type_of(tape, {DataType::float32}, operands, shape) == type, "an epilogue gives the wrong type");
   }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "lower/emitter.hpp"
+#include "math/quantized.hpp"
 
 namespace supple::lower {
 namespace {
@@ -36,9 +38,8 @@ void set_windows(DraftLaunch& launch, math::Array<math::Window>& field,
 }  // namespace
 
 bool Emitter::is_packable(const Layout& layout) const {
-  return draft_.buffers[layout.buffer].weight && math::compute_type(layout.type) == DataType::float32 &&
-         layout.offset.is_constant() && constants(layout.sizes) && constants(layout.strides) &&
-         product(layout.sizes) != 0;
+  return draft_.buffers[layout.buffer].weight && layout.offset.is_constant() && constants(layout.sizes) &&
+         constants(layout.strides) && product(layout.sizes) != 0;
 }
 
 std::vector<Layout> Emitter::packable_parts(Value b) {
@@ -75,8 +76,19 @@ Layout Emitter::with_adjacent_rows(Value value) {
 
 std::vector<Layout> Emitter::epilogue_inputs(Value result, const Shape& shape) {
   std::vector<Layout> inputs;
-  for (const Value input : std::span(result.producer()->inputs).subspan(ir::first_epilogue_input)) {
+  const ir::Node& node = *result.producer();
+  for (const Value input : std::span(node.inputs).subspan(ir::first_tape_input(node.operation))) {
     inputs.push_back(expanded(layout(input), shape));
+  }
+  return inputs;
+}
+
+std::vector<Layout> Emitter::flat_epilogue_inputs(Value result, const Axes& order) {
+  std::vector<Layout> inputs = epilogue_inputs(result, result.shape());
+  const Shape flat{product(without_last(permuted(result.shape(), order))), result.size(order.back())};
+  for (Layout& input : inputs) {
+    const auto view = reshaped(transposed(input, order), flat);
+    input = view ? *view : reshaped(transposed(clone(input, order), order), flat).value();
   }
   return inputs;
 }
@@ -97,7 +109,8 @@ Layout Emitter::lower(const ir::MatMul& op, Value result) {
   const Dim columns = result.size(-1);
   const Shape outer = without_last(result.shape());
   const Layout a = expanded(with_adjacent_rows(result.input(0)), with(outer, {depth}));
-  const std::vector<Layout> weights = packable_parts(result.input(1));
+  const bool in_floats = math::compute_type(result.type()) == DataType::float32;
+  const std::vector<Layout> weights = in_floats ? packable_parts(result.input(1)) : std::vector<Layout>();
   std::optional<Layout> b;
   if (weights.empty()) b = expanded(layout(result.input(1)), with(without_last(outer), {depth, columns}));
   const auto bias = result.input(2) ? std::optional(dense(result.input(2))) : std::nullopt;
@@ -140,17 +153,110 @@ Layout Emitter::lower(const ir::MatMul& op, Value result) {
   return output;
 }
 
+Layout Emitter::lower_with_patches(const ir::Conv& op, Value result) {
+  const Layout input = layout(result.input(0));
+  const Layout filter = dense(result.input(1));
+  Shape room = input.sizes;
+  for (int axis = 2; const ir::Window& window : op.windows) {
+    room[axis] = room[axis] + window.pad_before + window.pad_after;
+    ++axis;
+  }
+  const Layout padded = allocate(input.type, room, row_major(input.rank()));
+  auto [clearing, zeros] = start<math::Map>(padded);
+  set_tape(clearing, zeros.tape, {{math::Formula::Constant, input.type}}, {});
+  clearing.set(zeros.sizes, Shape{product(room)});
+  clearing.write(zeros.output, padded);
+
+  // The windows have the axes `[batch, channels, taps..., outputs...]`.
+  Layout inside = padded;
+  Layout windows = padded;
+  for (int axis = 2; const ir::Window& window : op.windows) {
+    inside = sliced(inside, axis, window.pad_before, input.sizes[axis]);
+    windows.sizes[axis] = window.size;
+    windows.strides[axis] = padded.strides[axis] * window.dilation;
+    windows.sizes.push_back(result.size(axis));
+    windows.strides.push_back(padded.strides[axis++] * window.stride);
+  }
+  copy(input, inside);
+  const Layout patches = clone(windows, row_major(windows.rank()));
+
+  const Dim rows = result.size(1) / op.groups;
+  const Dim columns = product(std::span(result.shape()).subspan(2));
+  const Dim depth = product(std::span(filter.sizes).subspan(1));
+  Layout output = allocate(result.type(), result.shape(), row_major(result.rank()));
+  auto [launch, kernel] = start<math::MatMul>(output, 2 * depth);
+  kernel.type = result.type();
+  launch.set(kernel.batch, Shape{result.size(0), op.groups});
+  launch.set(kernel.rows, rows);
+  launch.set(kernel.columns, columns);
+  launch.set(kernel.depth, depth);
+  launch.read(kernel.a, filter, {0, rows * depth, depth, 1});
+  launch.read(kernel.b, patches, {op.groups * depth * columns, depth * columns, columns, 1});
+  launch.write(kernel.output, output);
+  return output;
+}
+
+Layout Emitter::lower(const ir::QuantizedProduct& op, Value result) {
+  const bool slides = !op.windows.empty();
+  const Axes order = slides ? channels_last(result.rank()) : row_major(result.rank());
+  const Layout input = dense(layout(result.input(0)), order);
+  const auto bias = result.input(2) ? std::optional(dense(result.input(2))) : std::nullopt;
+  const std::vector<Layout> extras = flat_epilogue_inputs(result, order);
+  const auto parts_of = [&](int index) {
+    const Value constant = result.input(index);
+    std::vector<Layout> parts;
+    if (!constant) return parts;
+    if (constant.rank() == 2) {
+      for (const Layout& part : packable_parts(constant)) parts.push_back(transposed(part, {1, 0}));
+    } else if (const Layout filter = layout(constant); is_packable(filter)) {
+      parts.push_back(filter);
+    }
+    require<UnsupportedError>(!parts.empty(), "quantized weights could not be worked out at load");
+    return parts;
+  };
+  const std::vector<Layout> steps = parts_of(op.steps_input);
+  const std::vector<Layout> scales = parts_of(op.scales_input);
+  const std::vector<Layout> zero_points = parts_of(op.zero_points_input);
+
+  Layout output = allocate(result.type(), result.shape(), order);
+  const Dim effort = 2 * (slides ? product(std::span(steps[0].sizes).subspan(1)) : input.sizes.back());
+  const auto set_shared = [&](DraftLaunch& launch, math::QuantizedProduct& kernel) {
+    launch.set(kernel.rows, product(without_last(permuted(result.shape(), order))));
+    launch.set(kernel.columns, result.size(order.back()));
+    launch.set(kernel.channels, input.sizes[order.back()]);
+    launch.read(kernel.input, input);
+    for (std::size_t i = 0; auto& part : launch.resize(kernel.weights, steps.size())) {
+      set_constant(launch, part.steps, steps[i]);
+      if (!scales.empty()) set_constant(launch, part.scales, scales.at(i));
+      set_constant(launch, part.zero_points, zero_points.at(i++));
+    }
+    if (bias) launch.read(kernel.bias, *bias);
+    set_epilogue(launch, kernel.epilogue, op.epilogue, extras);
+    launch.write(kernel.output, output);
+  };
+  if (op.block != 0) {
+    auto [launch, kernel] = start<math::BlockProduct>(output, effort);
+    kernel.bits = op.bits;
+    kernel.block = op.block;
+    set_shared(launch, kernel);
+  } else {
+    auto [launch, kernel] = start<math::IntegerProduct>(output, effort);
+    kernel.zero_point = op.zero_point;
+    kernel.takes_scale = op.takes_scale;
+    kernel.groups = op.groups;
+    set_windows(launch, kernel.windows, op.windows, result);
+    set_shared(launch, kernel);
+  }
+  return output;
+}
+
 Layout Emitter::lower(const ir::Conv& op, Value result) {
+  if (result.type() == DataType::int32) return lower_with_patches(op, result);
   const Axes order = channels_last(result.rank());
   const Layout input = dense(layout(result.input(0)), order);
   const Layout filter = layout(result.input(1));
   const auto bias = result.input(2) ? std::optional(dense(result.input(2))) : std::nullopt;
-  std::vector<Layout> extras = epilogue_inputs(result, result.shape());
-  const Shape flat{product(without_last(permuted(result.shape(), order))), result.size(1)};
-  for (Layout& extra : extras) {
-    const auto view = reshaped(transposed(extra, order), flat);
-    extra = view ? *view : reshaped(transposed(clone(extra, order), order), flat).value();
-  }
+  const std::vector<Layout> extras = flat_epilogue_inputs(result, order);
 
   Layout output = allocate(result.type(), result.shape(), order);
   auto [launch, kernel] = start<math::Conv>(output, 2 * product(std::span(filter.sizes).subspan(1)));

@@ -105,6 +105,11 @@ class Emitter {
   Layout lower(const ir::Pool& op, ir::Value result);
   Layout lower(const ir::Attention& op, ir::Value result);
   bool is_packable(const Layout& layout) const;
+  /// A convolution of int32, as a product with a copy of its windows.
+  Layout lower_with_patches(const ir::Conv& op, ir::Value result);
+  Layout lower(const ir::QuantizedProduct& op, ir::Value result);
+  /// The epilogue's inputs as matrices, whose columns are the last axis in `order`.
+  std::vector<Layout> flat_epilogue_inputs(ir::Value result, const Axes& order);
   /// The constant matrices that lie side by side in `b`; none if it is not made of such.
   std::vector<Layout> packable_parts(ir::Value b);
   void set_constant(DraftLaunch& launch, math::ConstantView& field, const Layout& layout);

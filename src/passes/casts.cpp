@@ -21,7 +21,8 @@ void widen_first(Tape& tape, std::size_t slot, std::size_t input_count) {
 
 /// An epilogue's first input is the kernel's own result.
 std::size_t tape_input_count(const Node& node) {
-  return node.as<Map>() != nullptr ? node.inputs.size() : 1 + node.inputs.size() - first_epilogue_input;
+  return node.as<Map>() != nullptr ? node.inputs.size()
+                                   : 1 + node.inputs.size() - first_tape_input(node.operation);
 }
 
 bool has_room(const Tape& tape) { return tape.size() < math::max_fused_instructions; }
@@ -45,7 +46,7 @@ Value read_narrow(Value value) {
   if (!old.takes_halves() || std::ranges::none_of(old.inputs, is_widened)) return {};
   Node node = old;
   Tape* tape = tape_of(node.operation);
-  const std::size_t first = tape != nullptr ? first_tape_input(node) : node.inputs.size();
+  const std::size_t first = tape != nullptr ? first_tape_input(node.operation) : node.inputs.size();
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (!is_widened(node.inputs[i]) || is_factor(node, i) || (i >= first && !has_room(*tape))) continue;
     node.inputs[i] = narrow_form(node.inputs[i]);

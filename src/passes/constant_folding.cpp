@@ -39,9 +39,16 @@ class Finder {
 
   bool may_fail(Value value) const { return facts_[value.id()].may_fail; }
 
+  std::vector<bool> certain_constants() const {
+    std::vector<bool> certain;
+    for (const Facts& facts : facts_) certain.push_back(facts.foldable && facts.is_small && !facts.may_fail);
+    return certain;
+  }
+
  private:
   struct Facts {
     bool foldable = false;
+    bool is_small = false;
     bool may_fail = false;
     bool is_strided = false;  ///< A view whose elements may be out of order.
     bool is_copy = false;     ///< A view that strides may be unable to express.
@@ -55,7 +62,7 @@ class Finder {
       if (!node->has_effects() && admit(*node)) continue;
       for (std::size_t i = 0; i < node->inputs.size(); ++i) {
         const Value input = node->inputs[i];
-        if (i == 1 && node->as<MatMul>() != nullptr && is_packed_in_parts(input)) {
+        if (input && is_packed_in_parts(*node, i)) {
           for (const Value part : input.producer()->inputs) want(part);
         } else if (i == 1 && widened_half(input) &&
                    (node->as<MatMul>() != nullptr || node->as<Conv>() != nullptr)) {
@@ -68,9 +75,14 @@ class Finder {
     for (const Value output : graph.outputs) want(output);
   }
 
-  static bool is_packed_in_parts(Value b) {
-    return b.as<Concat>() != nullptr && b.as<Concat>()->axis == 1 && b.rank() == 2 &&
-           math::compute_type(b.type()) == DataType::float32;
+  static bool is_packed_in_parts(const Node& node, std::size_t index) {
+    const Value b = node.inputs[index];
+    if (b.as<Concat>() == nullptr || b.as<Concat>()->axis != 1 || b.rank() != 2) return false;
+    // Only merged products have a Concat of their own for each of the three.
+    if (const auto* op = node.as<QuantizedProduct>()) {
+      return op->blame.parts.size() > 1 && index > 0 && index < first_tape_input(node.operation);
+    }
+    return index == 1 && node.as<MatMul>() != nullptr && math::compute_type(b.type()) == DataType::float32;
   }
 
   bool admit(const Node& node) {
@@ -87,11 +99,11 @@ class Finder {
       own.largest_constant = std::max(own.largest_constant, facts.largest_constant);
       work = std::max(work, count_of(input));
     }
-    const bool is_small = work <= std::max(free_count, max_growth * own.largest_constant);
-    own.foldable = node.is_view() || is_small;
+    own.is_small = work <= std::max(free_count, max_growth * own.largest_constant);
+    own.foldable = node.is_view() || own.is_small;
     if (node.is_view()) {
       const bool was_strided = facts_[node.inputs[0].id()].is_strided;
-      own.is_copy = is_small && was_strided && merges_axes(output);
+      own.is_copy = own.is_small && was_strided && merges_axes(output);
       own.is_strided = node.as<Reshape>() == nullptr || (was_strided && !own.is_copy);
     }
     facts_[output.id()] = own;
@@ -122,6 +134,8 @@ std::vector<Tensor> try_to_evaluate(Module& module, const Values& values) {
 }
 
 }  // namespace
+
+std::vector<bool> find_foldable(Module& module) { return Finder(module).certain_constants(); }
 
 void fold_constants(Module& module) {
   Finder finder(module);

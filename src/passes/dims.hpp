@@ -18,6 +18,7 @@ void for_each_dim(const ir::Node& node, const Visit& visit) {
   if (const auto* op = node.as<ir::Literal>()) visit_all(op->elements);
   if (const auto* op = node.as<ir::Slice>()) visit(op->start);
   if (const auto* op = node.as<ir::Conv>()) visit_windows(op->windows);
+  if (const auto* op = node.as<ir::QuantizedProduct>()) visit_windows(op->windows);
   if (const auto* op = node.as<ir::Pool>()) visit_windows(op->windows);
   if (const auto* op = node.as<ir::If>()) visit(op->choice);
   if (const auto* op = node.as<ir::Loop>()) visit_all(std::array{op->trips, op->continues});

@@ -11,6 +11,9 @@ using namespace ir;
 using math::Evidence;
 using math::Formula;
 
+/// The inputs that a kernel's own sums are made from: two sides and a bias, or query, key and value.
+constexpr std::size_t sum_operands = 3;
+
 /// Whether it can give an infinity from finite operands, or a NaN from others.
 bool can_fault(Formula formula, DataType from, DataType to) {
   if (formula == Formula::Cast)
@@ -71,7 +74,13 @@ class Watcher {
     if (watch_tape(op.tape, node, false)) module_.emit(Settle{}, {});
   }
 
-  void watch(Conv& op, Node& node) { watch_sums(op.epilogue, op.blame, node); }
+  void watch(Conv& op, Node& node) {
+    if (is_float(node.outputs[0].type())) watch_sums(op.epilogue, op.blame, node);
+  }
+
+  void watch(QuantizedProduct& op, Node& node) {
+    if (node.inputs[op.scales_input]) watch_sums(op.epilogue, op.blame, node);
+  }
 
   void watch(MatMul& op, Node& node) {
     if (math::compute_type(node.outputs[0].type()) != DataType::float32) return scan(node, node.inputs);
@@ -84,7 +93,7 @@ class Watcher {
     op.scores[0].watch &= ~math::minus_infinity;
     const math::Origin origin = op.blame.parts.at(0).origin;
     emit_settle({{result(Evidence::doubts, origin), result(Evidence::scan, origin)}}, {{}, node.outputs[0]},
-                std::span(node.inputs).first(first_epilogue_input));
+                std::span(node.inputs).first(sum_operands));
   }
 
   void watch_sums(Tape& epilogue, const Blame& blame, Node& node) {
@@ -99,7 +108,7 @@ class Watcher {
       results.push_back(is_whole ? Value() : slice(output, output.rank() - 1, start, columns));
       start = start + columns;
     }
-    emit_settle(std::move(settle), std::move(results), std::span(node.inputs).first(first_epilogue_input));
+    emit_settle(std::move(settle), std::move(results), std::span(node.inputs).first(sum_operands));
   }
 
   void scan(const Node& node, const Values& operands) {
@@ -122,7 +131,7 @@ class Watcher {
   /// a first instruction that watches the kernel's own sums. Returns whether there is anything to watch.
   bool watch_tape(Tape& tape, Node& node, bool is_epilogue) {
     std::vector<DataType> types(is_epilogue ? 1 : 0, DataType::float32);
-    for (const Value input : std::span(node.inputs).subspan(is_epilogue ? first_epilogue_input : 0))
+    for (const Value input : std::span(node.inputs).subspan(first_tape_input(node.operation)))
       types.push_back(input.type());
     const std::size_t input_count = types.size();
     for (math::Instruction& step : tape) {

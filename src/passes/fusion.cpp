@@ -14,36 +14,46 @@ constexpr int bias_input = 2;
 bool holds_floats(Value value) { return math::compute_type(value.type()) == DataType::float32; }
 
 bool takes_epilogue(Value value) {
+  if (value.as<QuantizedProduct>() != nullptr) return bool{value.input(QuantizedProduct::scales_input)};
   return holds_floats(value) && (value.as<MatMul>() != nullptr || value.as<Conv>() != nullptr);
 }
 
-/// The axis along which a bias runs.
-int channel_axis(Value heavy) { return heavy.as<Conv>() != nullptr ? 1 : heavy.rank() - 1; }
+/// Whether the epilogue of `heavy` may end in `result`.
+bool can_store(Value heavy, Value result) {
+  return holds_floats(result) || (result.type() == DataType::uint8 && is_integer_product(heavy));
+}
+
+/// Whether `map` ends a chain that turns the sums of an integer product into bytes again.
+bool requantizes(Value map) {
+  return map.type() == DataType::uint8 && std::ranges::any_of(map.producer()->inputs, is_integer_product);
+}
 
 Expression epilogue_of(Value heavy) {
-  const Values& inputs = heavy.producer()->inputs;
-  Expression epilogue{heavy.as<Conv>() != nullptr ? heavy.as<Conv>()->epilogue : heavy.as<MatMul>()->epilogue,
-                      {Value()}};
-  epilogue.inputs.insert(epilogue.inputs.end(), inputs.begin() + first_epilogue_input, inputs.end());
+  const Node& node = *heavy.producer();
+  Expression epilogue{*tape_of(node.operation), {Value()}};
+  std::ranges::copy(std::span(node.inputs).subspan(first_tape_input(node.operation)),
+                    std::back_inserter(epilogue.inputs));
   return epilogue;
 }
 
 Value with_epilogue(Value heavy, Value bias, const Expression& epilogue) {
   Operation operation = heavy.producer()->operation;
-  auto* conv = std::get_if<Conv>(&operation);
-  (conv != nullptr ? conv->epilogue : std::get<MatMul>(operation).epilogue) = epilogue.tape;
-  Values inputs{heavy.input(0), heavy.input(1), bias};
+  *tape_of(operation) = epilogue.tape;
+  Values inputs = heavy.producer()->inputs;
+  inputs.resize(first_tape_input(operation));
+  inputs[bias_input] = bias;
   inputs.insert(inputs.end(), epilogue.inputs.begin() + 1, epilogue.inputs.end());
   const DataType type = epilogue.tape.empty() ? DataType::float32 : epilogue.tape.back().type;
   return heavy.module().emit(std::move(operation), std::move(inputs), type, heavy.shape());
 }
 
-/// A convolution counts all positions along one axis, so an operand must vary along all of them or none.
-bool suits_convolution(Value operand, const Shape& shape) {
-  Shape positions = shape;
-  positions[1] = aligned_size(operand, static_cast<int>(shape.size()), 1);
-  return same_but_for_units(operand.shape(), {}) || runs_along(operand, shape, 1) ||
-         same_but_for_units(operand.shape(), positions);
+/// All but a MatMul count their positions along one axis, so an operand must vary along all of them or none.
+bool suits_epilogue(Value operand, Value heavy) {
+  const int axis = channel_axis(heavy);
+  Shape positions = heavy.shape();
+  positions[axis] = aligned_size(operand, heavy.rank(), axis);
+  return heavy.as<MatMul>() != nullptr || same_but_for_units(operand.shape(), {}) ||
+         runs_along(operand, heavy.shape(), axis) || same_but_for_units(operand.shape(), positions);
 }
 
 bool is_fusable(Value value, const Uses& uses) {
@@ -85,7 +95,7 @@ Value map_above_views(const Map& work, DataType type, Values inputs, std::size_t
 
 Value fuse_maps(Value value, const Uses& uses) {
   if (value.as<Map>() == nullptr) return {};
-  Expression fused = grow_expression(value, uses);
+  Expression fused = grow_expression(value, uses, requantizes);
   const Values& before = value.producer()->inputs;
   if (std::ranges::is_permutation(fused.inputs, before)) return {};
   return value.module().emit(Map{std::move(fused.tape)}, std::move(fused.inputs), value.type(),
@@ -93,12 +103,12 @@ Value fuse_maps(Value value, const Uses& uses) {
 }
 
 Value fuse_epilogue(Value value, const Uses& uses) {
-  if (value.as<Map>() == nullptr || !holds_floats(value)) return {};
+  if (value.as<Map>() == nullptr) return {};
   const Values& inputs = value.producer()->inputs;
   for (const Value heavy : inputs) {
     if (!takes_epilogue(heavy) || !uses.is_private(heavy) || heavy.shape() != value.shape()) continue;
-    const auto suits = [&](Value input) { return suits_convolution(input, value.shape()); };
-    if (heavy.as<Conv>() != nullptr && !std::ranges::all_of(inputs, suits)) continue;
+    const auto suits = [&](Value input) { return suits_epilogue(input, heavy); };
+    if (!can_store(heavy, value) || !std::ranges::all_of(inputs, suits)) continue;
     if (const auto epilogue = substitute({value.as<Map>()->tape, inputs}, heavy, epilogue_of(heavy))) {
       return with_epilogue(heavy, heavy.input(bias_input), *epilogue);
     }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 #include <utility>
 
@@ -12,15 +13,29 @@ using namespace ir;
 
 /// All parts of a merged product are in memory at once.
 constexpr std::size_t max_parts = 4;
+constexpr std::size_t bias_input = 2;
 
 bool is_fixed(Value value) { return value.depends() == Depends::nothing && viewed_constant(value); }
 
 bool is_mergeable(const Node& node) {
-  const auto* op = node.as<MatMul>();
-  if (op == nullptr || !op->epilogue.empty()) return false;
+  const auto* quantized = node.as<QuantizedProduct>();
+  if (quantized != nullptr ? !quantized->windows.empty() : node.as<MatMul>() == nullptr) return false;
   const Value b = node.inputs[1];
-  return b.type() == DataType::float32 && b.rank() == 2 && b.size(1) != 0 && is_fixed(b) &&
-         (!node.inputs[2] || is_fixed(node.inputs[2]));
+  const auto is_fixed_float = [](Value x) { return x.type() == DataType::float32 && is_fixed(x); };
+  return tape_of(node.operation)->empty() && node.outputs[0].type() == DataType::float32 && b.rank() == 2 &&
+         b.size(1) != 0 && (quantized != nullptr || is_fixed_float(b)) &&
+         (!node.inputs[bias_input] || is_fixed_float(node.inputs[bias_input]));
+}
+
+/// Whether two mergeable products of the same `a` differ only in their columns.
+bool are_alike(const Node& first, const Node& other) {
+  const auto fits = [&](std::size_t i) {
+    return i == bias_input ||
+           (first.inputs[i].type() == other.inputs[i].type() && is_fixed(first.inputs[i]) &&
+            is_fixed(other.inputs[i]) && first.inputs[i].size(0) == other.inputs[i].size(0));
+  };
+  return first.operation == other.operation &&
+         std::ranges::all_of(std::views::iota(std::size_t{1}, first.inputs.size()), fits);
 }
 
 /// Adds the sets of products in one graph that share their `a`, each in the graph's order.
@@ -31,7 +46,7 @@ void find_sets(const Graph& graph, std::vector<Values>& sets) {
     if (!is_mergeable(*node)) continue;
     auto [entry, is_new] = set_of.try_emplace(node->inputs[0].id());
     if (is_new || sets[entry->second].size() == max_parts ||
-        sets[entry->second][0].input(1).size(0) != node->inputs[1].size(0)) {
+        !are_alike(*sets[entry->second][0].producer(), *node)) {
       entry->second = sets.size();
       sets.emplace_back();
     }
@@ -44,26 +59,39 @@ Value made_here(Value value) {
   return with_inputs(value, value.as<Constant>() != nullptr ? Values() : Values{made_here(value.input(0))});
 }
 
-Value merged(const Values& products) {
-  const Value a = products[0].input(0);
-  Module& module = a.module();
-  const bool has_bias =
-      std::ranges::any_of(products, [](Value part) { return static_cast<bool>(part.input(2)); });
-  Values matrices;
-  Values biases;
-  Origins origins;
-  MatMul op;
+Blame& blame_of(Operation& product) {
+  auto* plain = std::get_if<MatMul>(&product);
+  return plain != nullptr ? plain->blame : std::get<QuantizedProduct>(product).blame;
+}
+
+/// The products' inputs of this number side by side, with zeros for an absent bias; null if all are absent.
+Value joined(const Values& products, int index) {
+  if (std::ranges::none_of(products, [&](Value part) { return bool{part.input(index)}; })) return {};
+  Values parts;
   for (const Value part : products) {
-    op.blame.parts.push_back({part.as<MatMul>()->blame.parts.at(0).origin, part.size(-1)});
-    matrices.push_back(made_here(part.input(1)));
-    biases.push_back(part.input(2) ? made_here(part.input(2))
-                                   : expanded(scalar(module, a.type(), 0), {part.size(-1)}));
+    parts.push_back(part.input(index) ? made_here(part.input(index))
+                                      : expanded(scalar(part.module(), part.type(), 0), {part.size(-1)}));
+  }
+  const int last = parts[0].rank() - 1;
+  return concat(std::move(parts), last);
+}
+
+Value merged(const Values& products) {
+  const Node& first = *products[0].producer();
+  Origins origins;
+  Blame blame;
+  for (const Value part : products) {
+    blame.parts.push_back({blame_of(part.producer()->operation).parts.at(0).origin, part.size(-1)});
     origins.insert(origins.end(), part.producer()->origins.begin(), part.producer()->origins.end());
   }
-  Values inputs{a, concat(std::move(matrices), 1), has_bias ? concat(std::move(biases), 0) : Value()};
+  Operation operation = first.operation;
+  blame_of(operation) = std::move(blame);
+  Values inputs{first.inputs[0]};
+  for (int index = 1; index < std::ssize(first.inputs); ++index) inputs.push_back(joined(products, index));
   Shape shape = products[0].shape();
   shape.back() = inputs[1].size(1);
-  const Value whole = module.emit(std::move(op), std::move(inputs), a.type(), std::move(shape));
+  const Value whole =
+      products[0].module().emit(std::move(operation), std::move(inputs), DataType::float32, std::move(shape));
   whole.producer()->origins = std::move(origins);
   return whole;
 }

@@ -3,6 +3,7 @@
 // The steps of the pipeline, by the file that holds them. Most are rules: see passes/rewriter.hpp.
 // All keep results up to the rounding of floats, with NaN, infinities and empty tensors.
 
+#include "passes/pipeline.hpp"
 #include "passes/rewriter.hpp"
 
 namespace supple::passes {
@@ -14,6 +15,13 @@ ir::Value resolve_shape_chain(ir::Value value, const Uses& uses);
 // constant_folding.cpp
 /// Computes what depends on nothing, unless it would fail, grow large, or copy a weight.
 void fold_constants(ir::Module& module);
+/// For each value, by its id: whether that would make it a constant, or a view of one.
+std::vector<bool> find_foldable(ir::Module& module);
+
+// quantized_products.cpp
+/// Products with weights of a few bits keep them so, if the device has kernels for that. It comes first,
+/// before folding could turn those weights into floats.
+void form_quantized_products(ir::Module& module, const HasKernel& has_kernel);
 
 // repeated_code.cpp
 /// A rule, good for one `rewrite`, that replaces a node by an earlier one that does the same.
@@ -76,6 +84,10 @@ ir::Value sink_views(ir::Value value, const Uses& uses);
 // casts.cpp
 /// A kernel reads and writes 16-bit floats itself, in place of the Casts around it.
 ir::Value absorb_casts(ir::Value value, const Uses& uses);
+
+// cuts.cpp
+/// Work along rows of which only one slice is used is done on that slice.
+void push_slices_up(ir::Module& module);
 
 // merged_products.cpp
 /// Products of one matrix with several constants, as for Q, K and V, become slices of one product.

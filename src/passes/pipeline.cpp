@@ -5,7 +5,9 @@
 
 namespace supple::passes {
 
-void optimize(ir::Module& module) {
+void optimize(ir::Module& module, const HasKernel& has_kernel) {
+  if (has_kernel) form_quantized_products(module, has_kernel);
+
   // Bring the exporters' spellings closer together.
   rewrite(module, {resolve_shape_chain});
   fold_constants(module);
@@ -25,6 +27,7 @@ void optimize(ir::Module& module) {
   // Fuse the rest. Maps come first, since only then has a product under a branching formula a single user.
   rewrite(module, {absorb_bias, fuse_maps});
   rewrite(module, {simplify_view, fuse_maps, fuse_epilogue, extract_bias, sink_views, merge_repeats()});
+  push_slices_up(module);
   merge_products(module);
   fold_constants(module);
 

@@ -132,7 +132,7 @@ class Narrower {
     if (const auto* op = node.as<Softmax>(); op != nullptr && !op->logarithm) return ordinary;
     const Tape* tape = tape_of(node.operation);
     if (tape == nullptr) return greatest(inputs);
-    const std::size_t first = first_tape_input(node);
+    const std::size_t first = first_tape_input(node.operation);
     std::vector<Magnitude> values;
     if (first > 0) values.push_back(greatest(inputs.first(first)));
     for (const Value input : inputs.subspan(first)) values.push_back(facts(input).magnitude);
@@ -166,7 +166,8 @@ class Narrower {
   bool reads_as_data(const Node& node, std::size_t input) {
     if (node.has_effects()) return true;
     if (node.as<Softmax>() != nullptr) return false;
-    const bool is_tape_input = tape_of(node.operation) != nullptr && input >= first_tape_input(node);
+    const bool is_tape_input =
+        tape_of(node.operation) != nullptr && input >= first_tape_input(node.operation);
     if (!is_tape_input && !moves_elements(node)) return true;
     const Value result = node.outputs[0];
     return node.as<Attention>() == nullptr && is_float(result.type()) && facts(result).is_data;

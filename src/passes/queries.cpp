@@ -16,6 +16,8 @@ namespace {
 
 bool is_not_unit(Dim size) { return size != 1; }
 
+}  // namespace
+
 Value above_views(Value value) {
   constexpr int max_views = 8;
   for (int i = 0; i < max_views && value.producer() != nullptr && value.producer()->is_view(); ++i) {
@@ -23,8 +25,6 @@ Value above_views(Value value) {
   }
   return value;
 }
-
-}  // namespace
 
 std::optional<Formula> formula_of(Value value) {
   const auto* op = value.as<Map>();
@@ -64,14 +64,22 @@ const Tape* tape_of(const Operation& operation) {
   if (const auto* op = std::get_if<Map>(&operation)) return &op->tape;
   if (const auto* op = std::get_if<MatMul>(&operation)) return &op->epilogue;
   if (const auto* op = std::get_if<Conv>(&operation)) return &op->epilogue;
+  if (const auto* op = std::get_if<QuantizedProduct>(&operation)) return &op->epilogue;
   if (const auto* op = std::get_if<Attention>(&operation)) return &op->scores;
   return nullptr;
 }
 
 Tape* tape_of(Operation& operation) { return const_cast<Tape*>(tape_of(std::as_const(operation))); }
 
-std::size_t first_tape_input(const Node& node) {
-  return node.as<Map>() != nullptr ? 0 : first_epilogue_input;
+int channel_axis(Value product) {
+  const auto* quantized = product.as<QuantizedProduct>();
+  const bool slides = quantized != nullptr ? !quantized->windows.empty() : product.as<Conv>() != nullptr;
+  return slides ? 1 : product.rank() - 1;
+}
+
+bool is_integer_product(Value value) {
+  const auto* op = value.as<QuantizedProduct>();
+  return op != nullptr && op->block == 0;
 }
 
 bool is_factor(const Node& node, std::size_t input) {

@@ -18,6 +18,9 @@ bool may_fail(const ir::Node& node);
 /// Whether its elements are those of its inputs, whatever their type: a view, a Concat or a Gather.
 bool moves_elements(const ir::Node& node);
 
+/// What `value` is a view of, or itself.
+ir::Value above_views(ir::Value value);
+
 /// The constant that `value` is a view of, or null.
 ir::Value viewed_constant(ir::Value value);
 
@@ -28,8 +31,11 @@ ir::Value widened_half(ir::Value value);
 const ir::Tape* tape_of(const ir::Operation& operation);
 ir::Tape* tape_of(ir::Operation& operation);
 
-/// Which input of a node with a tape is the first that the tape reads.
-std::size_t first_tape_input(const ir::Node& node);
+/// For a product or a convolution: the axis of its result along which a bias runs.
+int channel_axis(ir::Value product);
+
+/// Whether its sums are those of a `math::IntegerProduct`.
+bool is_integer_product(ir::Value value);
 
 /// Whether this input is a bias or a norm's scale, which kernels take only as float32.
 bool is_factor(const ir::Node& node, std::size_t input);

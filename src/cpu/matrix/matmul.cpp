@@ -69,6 +69,13 @@ PanelLayout layout_of_b(const math::MatMul& product, const Tiles& tiles, runtime
   return {tiles, {axes, 2}, {axes + 2, 2}, 1, {product.b.address.type}};
 }
 
+/// Small weights stay in a cache, where widening them would cost more than their bytes do.
+DataType stored_type(const math::ConstantView& view, Device& device) {
+  constexpr int64_t least_bytes = 256 << 10;
+  return view.weight->size_in_bytes() < least_bytes ? view.type
+                                                    : narrowest_type(*view.weight, view.type, device);
+}
+
 }  // namespace
 
 MatMul::MatMul(const Parameters& product, Device& device)
@@ -79,8 +86,8 @@ MatMul::MatMul(const Parameters& product, Device& device)
   for (const math::ConstantView& view : product.weights) {
     const int64_t sizes[] = {view.sizes[1], view.sizes[0]};
     const int64_t strides[] = {view.strides[1], view.strides[0]};
-    weights_.append({view.weight, view.offset, {sizes, 2}, {strides, 2}, view.type}, 1, view.type, tiles_,
-                    device);
+    weights_.append({view.weight, view.offset, {sizes, 2}, {strides, 2}, view.type}, 1,
+                    stored_type(view, device), tiles_, device);
   }
 }
 
@@ -103,7 +110,10 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
   // With fewer rows, memory is already busy throughout, and fetching further ahead measures slower.
   if (is_constant && product.next_weight != nullptr && product.rows > 2 * tile_rows) {
     std::call_once(next_found_, [&] {
-      next_weights_ = {product.next_weight->working_form().get(), product.next_weight->size_in_bytes()};
+      // They are likely to be stored as these are.
+      const int64_t shrinkage = size_of(product.weights[0].type) / weights_.panels()[0].matrix.width();
+      next_weights_ = {product.next_weight->working_form().get(),
+                       product.next_weight->size_in_bytes() / shrinkage};
     });
     args.next_weights = {next_weights_.data,
                          schedule.most_rows() < product.rows ? 0 : next_weights_.stride / schedule.threads()};

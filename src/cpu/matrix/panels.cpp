@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <cstring>
 #include <functional>
 #include <numeric>
@@ -9,51 +10,67 @@
 #include "cpu/conversion.hpp"
 #include "cpu/matrix/arena.hpp"
 #include "cpu/matrix/schedule.hpp"
+#include "cpu/parallel.hpp"
+#include "math/elements.hpp"
 
 namespace supple::cpu {
 namespace {
 
-/// Whether the view names each element of its weight once.
-bool covers_weight(const math::ConstantView& view) {
-  std::vector<std::pair<int64_t, int64_t>> axes;
-  for (int64_t axis = 0; axis < view.sizes.size; ++axis) {
-    if (view.sizes[axis] != 1) axes.emplace_back(view.strides[axis], view.sizes[axis]);
-  }
-  std::ranges::sort(axes);
-  int64_t count = 1;
-  for (const auto& [stride, size] : axes) {
-    if (stride != count) return false;
-    count *= size;
-  }
-  return view.offset == 0 && count * size_of(view.type) == view.weight->size_in_bytes();
-}
-
-template <std::size_t width>
+template <class From, class To = From>
 void copy_elements(StridedMatrix source, int64_t rows, int64_t columns, StridedMatrix target) {
   // In bands, whose cache lines stay at hand whichever way each side runs.
   constexpr int64_t side = 16;
   for (int64_t first = 0; first < rows; first += side) {
     for (int64_t column = 0; column < columns; ++column) {
       for (int64_t row = first; row < std::min(first + side, rows); ++row) {
-        std::memcpy(const_cast<std::byte*>(target.from(row, column).data), source.from(row, column).data,
-                    width);
+        From element;
+        std::memcpy(&element, source.from(row, column).data, sizeof element);
+        const To converted = math::convert<To>(element);
+        std::memcpy(const_cast<std::byte*>(target.from(row, column).data), &converted, sizeof converted);
       }
     }
   }
 }
 
+/// The target has the source's type, or float32.
 void copy_elements(StridedMatrix source, int64_t rows, int64_t columns, StridedMatrix target) {
-  source.width() == 4 ? copy_elements<4>(source, rows, columns, target)
-                      : copy_elements<2>(source, rows, columns, target);
+  if (source.type == target.type) {
+    return source.width() == 4 ? copy_elements<std::uint32_t>(source, rows, columns, target)
+                               : copy_elements<std::uint16_t>(source, rows, columns, target);
+  }
+  source.type == DataType::float16 ? copy_elements<Float16, float>(source, rows, columns, target)
+                                   : copy_elements<BFloat16, float>(source, rows, columns, target);
+}
+
+/// Whether each of the floats, which may be unaligned, comes back from `type` with the same bits.
+bool survive_as(DataType type, const std::byte* floats, int64_t count, ThreadPool& pool) {
+  constexpr int64_t piece = 2048;
+  const Conversion narrow(DataType::float32, type);
+  const Conversion widen(type, DataType::float32);
+  std::atomic<bool> survive = true;
+  const auto check = [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin * piece; first < std::min(end * piece, count) && survive; first += piece) {
+      const int64_t size = std::min(piece, count - first);
+      float wide[piece];
+      std::uint16_t halves[piece];
+      std::memcpy(wide, floats + first * sizeof(float), size * sizeof(float));
+      narrow(wide, halves, size);
+      widen(halves, wide, size);
+      if (std::memcmp(wide, floats + first * sizeof(float), size * sizeof(float)) != 0) survive = false;
+    }
+  };
+  check(0, 1);  // Most weights fail at once.
+  if (survive) parallel_for(pool, divide_up(count, piece), 0.5 * static_cast<double>(count), check);
+  return survive;
 }
 
 /// Keeps its own copy of the view's axes, since it outlives them.
-auto unpacker(const math::ConstantView& view, int64_t groups, const Tiles& tiles) {
+auto unpacker(const math::ConstantView& view, int64_t groups, DataType type, const Tiles& tiles) {
   return [sizes = std::vector(view.sizes.begin(), view.sizes.end()),
-          strides = std::vector(view.strides.begin(), view.strides.end()), groups, type = view.type,
-          &tiles](const std::byte* packed, std::byte* original) {
+          strides = std::vector(view.strides.begin(), view.strides.end()), groups,
+          types = PanelLayout::Types{view.type, type}, &tiles](const std::byte* packed, std::byte* original) {
     PanelLayout(tiles, {sizes.data(), std::ssize(sizes)}, {strides.data(), std::ssize(strides)}, groups,
-                {type, type})
+                types)
         .unpack(packed, original);
   };
 }
@@ -160,7 +177,7 @@ void PackedWeights::append(const math::ConstantView& view, int64_t groups, DataT
     const Memory memory = allocate_for_weights(device, layout.size_in_bytes());
     layout.pack(original + view.offset * size_of(view.type), memory.get(), device.pool());
     Weight::Packed form{memory};
-    if (layout.keeps_type() && covers_weight(view)) form.unpack = unpacker(view, groups, tiles);
+    if (!layout.widens() && covers_weight(view)) form.unpack = unpacker(view, groups, type, tiles);
     return form;
   };
   const std::string key = key_of(fmt::format("{} groups of {} panels", groups, name_of(type)), view, tiles);
@@ -171,6 +188,36 @@ void PackedWeights::append(const math::ConstantView& view, int64_t groups, DataT
     panels_.push_back(layout.panel(index, packed));
     panels_.back().column += first_column;
   }
+}
+
+bool covers_weight(const math::ConstantView& view) {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (int64_t axis = 0; axis < view.sizes.size; ++axis) {
+    if (view.sizes[axis] != 1) axes.emplace_back(view.strides[axis], view.sizes[axis]);
+  }
+  std::ranges::sort(axes);
+  int64_t count = 1;
+  for (const auto& [stride, size] : axes) {
+    if (stride != count) return false;
+    count *= size;
+  }
+  return view.offset == 0 && count * size_of(view.type) == view.weight->size_in_bytes();
+}
+
+DataType narrowest_type(Weight& weight, DataType type, Device& device) {
+  if (type != DataType::float32) return type;
+  const auto find = [&](const std::byte* original) {
+    const auto fits = [&](DataType half) {
+      return survive_as(half, original, weight.size_in_bytes() / size_of(type), device.pool());
+    };
+    const Memory answer = device.allocate(sizeof type);
+    new (answer.get()) DataType(fits(DataType::bfloat16)  ? DataType::bfloat16
+                                : fits(DataType::float16) ? DataType::float16
+                                                          : type);
+    return Weight::Packed{answer};
+  };
+  // The weight remembers the answer, which its other kernels need after its bytes have gone.
+  return *reinterpret_cast<const DataType*>(weight.packed("narrowest type", find).get());
 }
 
 std::string key_of(std::string_view form, const math::ConstantView& view, const Tiles& tiles) {

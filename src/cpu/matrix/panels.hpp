@@ -37,7 +37,7 @@ class PanelLayout {
  public:
   struct Types {
     DataType source;
-    DataType packed = DataType::float32;  ///< That, or the source's.
+    DataType packed = DataType::float32;  ///< One that holds each of the source's elements.
   };
 
   PanelLayout(const Tiles& tiles, math::Array<int64_t> sizes, math::Array<int64_t> strides, int64_t groups,
@@ -45,8 +45,8 @@ class PanelLayout {
 
   int64_t panel_count() const { return groups_ * panels_per_group_; }
   int64_t size_in_bytes() const { return groups_ * group_elements() * size_of(types_.packed); }
-  /// Whether `unpack` can be used.
-  bool keeps_type() const { return types_.packed == types_.source; }
+  /// If so, `unpack` cannot be used.
+  bool widens() const { return size_of(types_.packed) > size_of(types_.source); }
 
   Panel panel(int64_t index, const std::byte* packed) const;
   void pack(const std::byte* source, std::byte* packed, ThreadPool& pool) const;
@@ -90,7 +90,7 @@ class ScratchPanels {
 class PackedWeights {
  public:
   /// Packs `view`, whose axes are those of `PanelLayout`, unless another kernel already has. The panels
-  /// have the view's type or float32.
+  /// have the view's type, float32, or its `narrowest_type`.
   void append(const math::ConstantView& view, int64_t groups, DataType type, const Tiles& tiles,
               Device& device);
 
@@ -100,6 +100,13 @@ class PackedWeights {
   std::vector<ConstMemory> memory_;
   std::vector<Panel> panels_;
 };
+
+/// Whether the view names each element of its weight once.
+bool covers_weight(const math::ConstantView& view);
+
+/// The 16-bit type that loses nothing of any element of a weight of floats; otherwise its own `type`. Many
+/// float32 files hold weights that were trained in 16 bits.
+DataType narrowest_type(Weight& weight, DataType type, Device& device);
 
 /// A name for the packed form `form` of `view`, which differs whenever the packed bytes would.
 std::string key_of(std::string_view form, const math::ConstantView& view, const Tiles& tiles);

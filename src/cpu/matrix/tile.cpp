@@ -8,7 +8,6 @@
 
 #include <cstring>
 
-#include "base/memory.hpp"
 #include "math/elements.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -20,21 +19,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace supple::cpu::HWY_NAMESPACE {
 namespace {
-
-/// Walks through the upcoming memory, a little at each step along the depth. A wide tile needs more than a
-/// cache line at a step, and takes the two halves side by side.
-struct Prefetcher {
-  const char* next = nullptr;
-  int64_t step = 0;
-  int64_t half = 0;
-
-  template <int vectors>
-  HWY_INLINE void advance() {
-    __builtin_prefetch(next, 0, 2);
-    if constexpr (vectors > 2) __builtin_prefetch(next + half, 0, 2);
-    next += step;
-  }
-};
 
 template <int rows, int vectors>
 HWY_INLINE void add_step(Sums<rows, vectors>& sums, const float* const (&a)[rows], int64_t k, const auto* b) {
@@ -112,22 +96,11 @@ void multiply_strip(const Strip& strip) {
   static constexpr Function of_height[tile_rows] = {
       multiply_tiles<B, 1, vectors>, multiply_tiles<B, 2, vectors>, multiply_tiles<B, 3, vectors>,
       multiply_tiles<B, 4, vectors>, multiply_tiles<B, 5, vectors>, multiply_tiles<B, 6, vectors>};
-  const int64_t rows = strip.a.rows;
-  Prefetcher prefetcher{reinterpret_cast<const char*>(strip.b.data)};
-  if (rows <= tile_rows) return of_height[rows - 1](strip, {0, rows}, prefetcher);
-
-  const int64_t tiles = divide_up(rows, tile_rows);
-  if (strip.upcoming_bytes > 0) {
-    const int64_t bytes = strip.upcoming_bytes / (vectors > 2 ? 2 : 1);
-    const int64_t steps = tiles * strip.a.segments * strip.a.depth;
-    prefetcher = {reinterpret_cast<const char*>(strip.upcoming),
-                  std::min(divide_up(bytes, steps), memory_alignment), bytes};
-  }
-  // Tiles of nearly one height, since a short one would wait for its weights.
-  const int64_t height = divide_up(rows, tiles);
-  const int64_t tall_end = rows - (tiles * height - rows) * (height - 1);
-  of_height[height - 1](strip, {0, tall_end}, prefetcher);
-  if (tall_end < rows) of_height[height - 2](strip, {tall_end, rows}, prefetcher);
+  Prefetcher prefetcher =
+      Prefetcher::over<vectors>(strip.upcoming_bytes > 0 ? strip.upcoming : strip.b.data,
+                                strip.upcoming_bytes, strip.a.rows, strip.a.segments * strip.a.depth);
+  for_each_height(strip.a.rows,
+                  [&](int64_t height, Range rows) { of_height[height - 1](strip, rows, prefetcher); });
 }
 
 /// The sum of each vector's lanes, in the lane of its number. There is one vector, or one for each lane.

@@ -9,6 +9,7 @@
 
 #include <type_traits>
 
+#include "base/memory.hpp"
 #include "cpu/matrix/tile.hpp"
 #include "cpu/simd-inl.hpp"
 
@@ -32,6 +33,42 @@ template <class Function>
 HWY_INLINE auto with_floats(DataType type, const Function& function) {
   if (type == DataType::float32) return function(float{});
   return type == DataType::float16 ? function(Float16{}) : function(BFloat16{});
+}
+
+/// Walks through the upcoming memory, a little at each step along the depth. A wide tile needs more than a
+/// cache line at a step, and takes the two halves side by side.
+struct Prefetcher {
+  const char* next = nullptr;
+  int64_t step = 0;
+  int64_t half = 0;
+
+  /// For the tiles of so many `rows`, which take `depth` steps each.
+  template <int vectors>
+  static HWY_INLINE Prefetcher over(const std::byte* upcoming, int64_t bytes, int64_t rows, int64_t depth) {
+    const auto* start = reinterpret_cast<const char*>(upcoming);
+    if (bytes == 0) return {start};
+    if (vectors > 2) bytes /= 2;
+    return {start, std::min(divide_up(bytes, divide_up(rows, tile_rows) * depth), memory_alignment), bytes};
+  }
+
+  template <int vectors>
+  HWY_INLINE void advance() {
+    __builtin_prefetch(next, 0, 2);
+    if constexpr (vectors > 2) __builtin_prefetch(next + half, 0, 2);
+    next += step;
+  }
+};
+
+/// Calls `visit(height, rows)` for rows that divide into tiles of that height. The tiles have nearly one
+/// height, since a short one would wait for its weights.
+template <class Visit>
+HWY_INLINE void for_each_height(int64_t rows, const Visit& visit) {
+  if (rows <= tile_rows) return visit(rows, {0, rows});
+  const int64_t tiles = divide_up(rows, tile_rows);
+  const int64_t height = divide_up(rows, tiles);
+  const int64_t tall_end = rows - (tiles * height - rows) * (height - 1);
+  visit(height, {0, tall_end});
+  if (tall_end < rows) visit(height - 1, {tall_end, rows});
 }
 
 /// `count`, which is at most `lanes`, in a form that lets the compiler make its mask without a branch.

@@ -1,0 +1,176 @@
+#include "cpu/quantized/block_tile.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/quantized/block_tile.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/matrix/vectors-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace supple::cpu::HWY_NAMESPACE {
+namespace {
+
+using WordTag = hn::RebindToUnsigned<FloatTag>;
+using Words = hn::Vec<WordTag>;
+
+/// One row takes the steps faster than memory delivers them, so they are asked for this far ahead.
+constexpr int64_t prefetch_distance = 4096;
+
+/// Gives the step in the lowest bits of each word, less its zero point, as a float.
+template <int bits, int vectors>
+class Subtraction {
+ public:
+  HWY_INLINE explicit Subtraction(const BlockPanel& panel) : shared_(broadcast(unit + panel.zero_point)) {}
+
+  HWY_INLINE void start(const BlockPanel& panel, int64_t block) {
+    SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+      zeros_[v] = shared_;
+      if (panel.zero_points != nullptr) zeros_[v] += load(panel.zero_points + (block * vectors + v) * lanes);
+    }
+  }
+
+  HWY_INLINE Floats operator()(Words words, int vector) const {
+    const Words placed =
+        hn::OrAnd(hn::BitCast(WordTag(), broadcast(unit)), words, hn::Set(WordTag(), (1 << bits) - 1));
+    return hn::BitCast(FloatTag(), placed) - zeros_[vector];
+  }
+
+ private:
+  static constexpr float unit = 0x1p23F;  // The lowest bit of this float counts 1.
+
+  Floats shared_;
+  Floats zeros_[vectors];
+};
+
+#if HWY_TARGET <= HWY_AVX3
+/// Likewise in one instruction, where a vector holds all the numbers that a step can stand for.
+template <int bits>
+class Table {
+ public:
+  HWY_INLINE explicit Table(const BlockPanel& panel)
+      : numbers_(hn::ConvertTo(FloatTag(), hn::Iota(IntTag(), 0) & hn::Set(IntTag(), (1 << bits) - 1)) -
+                 broadcast(panel.zero_point)) {}
+
+  HWY_INLINE void start(const BlockPanel& /*panel*/, int64_t /*block*/) {}
+  HWY_INLINE Floats operator()(Words words, int /*vector*/) const {
+    return hn::TableLookupLanes(numbers_, hn::Indices512<float>{words.raw});
+  }
+
+ private:
+  Floats numbers_;
+};
+#endif
+
+/// Calls `function` with the number of the panel's vectors as a constant, and the best way to read its steps.
+template <int bits, class Function>
+HWY_INLINE void with_reader(const BlockPanel& panel, const Function& function) {
+  with_vectors_for(panel.columns, [&](auto vectors) HWY_ATTR {
+#if HWY_TARGET <= HWY_AVX3
+    if constexpr (bits <= 4) {
+      if (panel.zero_points == nullptr) return function(vectors, Table<bits>(panel));
+    }
+#endif
+    function(vectors, Subtraction<bits, vectors>(panel));
+  });
+}
+
+template <int vectors>
+HWY_INLINE void load_scales(const BlockPanel& panel, int64_t block, Floats (&scales)[vectors]) {
+  with_floats(panel.scales.type, [&]<class T>(T) HWY_ATTR {
+    SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+      scales[v] = load(panel.scales.elements<T>() + (block * vectors + v) * lanes);
+    }
+  });
+}
+
+/// Calls `visit(field, vector, steps)` for each step of one row of words.
+template <int bits, int vectors, class Reader, class Visit>
+HWY_INLINE void for_each_step(const std::uint32_t* row, const Reader& reader, const Visit& visit) {
+  Words words[vectors];
+  SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+    if (v * lanes % 16 == 0)
+      __builtin_prefetch(reinterpret_cast<const char*>(row + v * lanes) + prefetch_distance);
+    words[v] = hn::LoadU(WordTag(), row + v * lanes);
+  }
+  SUPPLE_UNROLLED for (int field = 0; field < 32 / bits; ++field) {
+    SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+      visit(field, v, reader(words[v], v));
+      words[v] = hn::ShiftRight<bits>(words[v]);
+    }
+  }
+}
+
+template <int bits>
+HWY_FLATTEN void multiply(const Strip& strip, const BlockPanel& shared_panel) {
+  const BlockPanel panel = shared_panel;
+  with_reader<bits>(panel, [&]<int vectors>(std::integral_constant<int, vectors>, auto reader) HWY_ATTR {
+    const int64_t last = panel.columns - (vectors - 1) * lanes;
+    for (int64_t row = 0; row < strip.a.rows; ++row) {
+      const float* a = strip.a.matrix.from(row, 0).data;
+      const auto* words = reinterpret_cast<const std::uint32_t*>(panel.words);
+      Sums<1, vectors> total;
+      total.start(strip.start, last);
+      for (int64_t block = 0, k = 0; k < panel.depth; ++block) {
+        // Two sets of sums, since each product must otherwise wait for the one before.
+        Sums<2, vectors> sums;
+        sums.clear();
+        reader.start(panel, block);
+        const int64_t end = std::min(k + panel.block, panel.depth);
+        do {
+          for_each_step<bits, vectors>(words, reader, [&](int field, int v, Floats steps) HWY_ATTR {
+            sums.at[field % 2][v] = hn::MulAdd(broadcast(a[k + field]), steps, sums.at[field % 2][v]);
+          });
+          words += vectors * lanes;
+          k += 32 / bits;
+        } while (k < end);
+        Floats scales[vectors];
+        load_scales(panel, block, scales);
+        SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+          total.at[0][v] = hn::MulAdd(sums.at[0][v] + sums.at[1][v], scales[v], total.at[0][v]);
+        }
+      }
+      total.finish(strip.addend.from(row, 0), strip.ending, strip.c.from(row, 0), last);
+    }
+  });
+}
+
+template <int bits>
+HWY_FLATTEN void widen_panel(const BlockPanel& shared_panel, float* target) {
+  const BlockPanel panel = shared_panel;
+  with_reader<bits>(panel, [&]<int vectors>(std::integral_constant<int, vectors>, auto reader) HWY_ATTR {
+    const auto* words = reinterpret_cast<const std::uint32_t*>(panel.words);
+    for (int64_t block = 0, k = 0; k < panel.depth; ++block) {
+      Floats scales[vectors];
+      load_scales(panel, block, scales);
+      reader.start(panel, block);
+      for (const int64_t end = std::min(k + panel.block, panel.depth); k < end; k += 32 / bits) {
+        for_each_step<bits, vectors>(words, reader, [&](int field, int v, Floats steps) HWY_ATTR {
+          store(steps * scales[v], target + ((k + field) * vectors + v) * lanes);
+        });
+        words += vectors * lanes;
+      }
+    }
+  });
+}
+
+template <int bits>
+constexpr BlockTiles tiles_of{multiply<bits>, widen_panel<bits>};
+
+}  // namespace
+
+const BlockTiles& block_tiles(int bits) {
+  return bits == 2 ? tiles_of<2> : bits == 4 ? tiles_of<4> : tiles_of<8>;
+}
+
+}  // namespace supple::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace supple::cpu {
+
+HWY_EXPORT(block_tiles);
+
+const BlockTiles& BlockTiles::chosen(int bits) { return SUPPLE_DISPATCH(block_tiles)(bits); }
+
+}  // namespace supple::cpu
+#endif

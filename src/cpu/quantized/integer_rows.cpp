@@ -1,0 +1,145 @@
+#include "cpu/quantized/integer_rows.hpp"
+
+#include <cmath>
+#include <cstring>
+
+#include "cpu/parallel.hpp"
+#include "cpu/quantized/packed_steps.hpp"
+#include "cpu/simd.hpp"
+
+namespace supple::cpu {
+namespace {
+
+void copy_steps(std::uint8_t* target, const std::uint8_t* source, int64_t count) {
+  count < 32 ? copy_few_bytes(target, source, count) : void(std::memcpy(target, source, count));
+}
+
+}  // namespace
+
+StepSource::StepSource(const math::IntegerProduct& product, int threads, runtime::Binder& binder) {
+  if (product.input.type == DataType::uint8) return;
+  int64_t positions = product.rows;
+  for (const math::Window& window : product.windows) positions = positions / window.output * window.input;
+  count_ = positions * product.channels;
+  steps_ = binder.scratch(count_);
+  extremes_ = {binder, threads, 1};
+}
+
+Steps StepSource::of(const math::IntegerProduct& product, const StepLoops& loops, Stream& stream) const {
+  if (product.input.type == DataType::uint8)
+    return {stream.resolve<const std::uint8_t>(product.input), product.zero_point};
+  const auto* x = stream.resolve<const float>(product.input);
+  auto* steps = stream.resolve<std::uint8_t>(steps_);
+  // In whole cache lines of steps. Much of the input is in another core's cache, which makes it slow to read.
+  const auto share = [&](const auto& work) {
+    parallel_for(stream.pool(), divide_up(count_, memory_alignment), 0.15 * static_cast<double>(count_),
+                 [&](int64_t begin, int64_t end, int thread) {
+                   begin *= memory_alignment;
+                   work(begin, std::min(end * memory_alignment, count_) - begin, thread);
+                 });
+  };
+  const int threads = stream.pool().size();
+  for (int thread = 0; thread < threads; ++thread) *extremes_.of(stream, thread) = {};
+  share([&](int64_t first, int64_t count, int thread) {
+    loops.find_extremes(x + first, count, *extremes_.of(stream, thread));
+  });
+  Extremes all;
+  for (int thread = 0; thread < threads; ++thread) {
+    const float ends[] = {extremes_.of(stream, thread)->low, extremes_.of(stream, thread)->high};
+    loops.find_extremes(ends, 2, all);
+  }
+  const float range = all.high - all.low;
+  const float scale = range == 0 ? 1 : range / UINT8_MAX;
+  const float low = -all.low;
+  std::uint8_t zero_point = 0;
+  loops.quantize(&low, 1, scale, 0, &zero_point);
+  share([&](int64_t first, int64_t count, int) {
+    loops.quantize(x + first, count, scale, zero_point, steps + first);
+  });
+  return {steps, zero_point, scale};
+}
+
+IntegerRows::IntegerRows(const math::IntegerProduct& product, int64_t depth, bool adds_up,
+                         const IntegerTiles& tiles, const Schedule& schedule, runtime::Binder& binder)
+    : product_(&product),
+      tiles_(&tiles),
+      windows_(product.windows.empty() ? nullptr
+                                       : new (binder.table<Windows>(1)) Windows(product.windows, binder)),
+      depth_(depth),
+      threads_(schedule.threads()),
+      copies_(depth % word_bytes != 0 || (windows_ != nullptr && !windows_->is_pointwise())),
+      adds_up_(adds_up),
+      held_(binder, threads_) {
+  const int64_t bytes = schedule.most_rows() * round_up(depth, word_bytes);
+  if (copies_) copy_ = {binder, threads_, bytes};
+  if (tiles.spread != nullptr) spread_ = {binder, threads_, 2 * bytes};
+  if (adds_up) totals_ = {binder, threads_, schedule.most_rows()};
+}
+
+IntegerRows::Block IntegerRows::of(const Steps& input, const Schedule::Task& task, const StepLoops& loops,
+                                   const Stream& stream) const {
+  const int64_t channels = product_->channels;
+  const int64_t pitch = round_up(depth_, word_bytes);
+  const int64_t count = task.rows.size();
+  const bool is_new = held_.change_to({task.item * product_->rows + task.rows.begin}, stream, task.thread);
+  const std::uint8_t* group = input.data + task.item * (channels / product_->groups);
+  Block block;
+  if (!copies_) {
+    block.rows = {group + task.rows.begin * channels, channels};
+  } else {
+    // What fills a row up to a whole word meets weights of zero.
+    std::uint8_t* copy = copy_.of(stream, task.thread);
+    if (is_new && windows_ != nullptr) copy_windows(group, input.zero_point, task.rows, copy);
+    for (int64_t row = 0; is_new && windows_ == nullptr && row < count; ++row)
+      copy_steps(copy + row * pitch, group + (task.rows.begin + row) * channels, depth_);
+    block.rows = {copy, pitch};
+  }
+  if (adds_up_) {
+    std::int32_t* totals = totals_.of(stream, task.thread);
+    for (int64_t row = 0; is_new && row < count; ++row) {
+      totals[row] = static_cast<std::int32_t>(loops.add_up(block.rows.from(row, 0).data, depth_) -
+                                              depth_ * input.zero_point);
+    }
+    block.totals = totals;
+  }
+  if (tiles_->spread != nullptr) {
+    std::uint8_t* spread = spread_.of(stream, task.thread);
+    for (int64_t row = 0; is_new && row < count; ++row)
+      tiles_->spread(block.rows.from(row, 0).data, pitch / word_bytes, spread + 2 * row * pitch);
+    block.rows = {spread, 2 * pitch};
+  }
+  return block;
+}
+
+void IntegerRows::copy_windows(const std::uint8_t* input, int zero_point, Range rows,
+                               std::uint8_t* target) const {
+  const Windows& windows = *windows_;
+  const int64_t channels = product_->channels;
+  const int64_t own = channels / product_->groups;
+  const int64_t pitch = round_up(depth_, word_bytes);
+  const int64_t step = windows.last().stride * channels;
+  const int64_t tap_step = windows.last().dilation * channels;
+  windows.for_each_span(rows, [&](const Span& span) {
+    std::uint8_t* first = target + (span.position - rows.begin) * pitch;
+    const int64_t count = span.count;
+    int64_t inside = 1;
+    for (int64_t axis = 0; axis < windows.rank(); ++axis)
+      inside *= std::max<int64_t>(span.axes[axis].end_tap - span.axes[axis].first_tap, 0);
+    if (inside < windows.taps()) std::memset(first, zero_point, count * pitch);
+
+    // Neighbouring taps are usually adjacent in memory.
+    const auto& along = span.axes[windows.rank() - 1];
+    const int64_t taps = along.end_tap - along.first_tap;
+    const int64_t runs = tap_step == own ? 1 : taps;
+    const int64_t length = tap_step == own ? taps * own : own;
+    windows.for_each_line(span, [&](Line line) {
+      for (int64_t run = 0; run < runs; ++run) {
+        std::uint8_t* to = first + (line.index + run) * own;
+        const std::uint8_t* from = input + line.input * channels + run * tap_step;
+        for (int64_t i = 0; i < count; ++i) copy_steps(to + i * pitch, from + i * step, length);
+      }
+    });
+  });
+}
+
+}  // namespace supple::cpu
