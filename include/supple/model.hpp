@@ -13,7 +13,7 @@
 namespace supple {
 
 struct LoadOptions {
-  /// One of `devices()`.
+  /// One of `devices()`, or "cuda" for the first GPU.
   std::string device = "cpu";
   /// 0 means as many as the process may use.
   int threads = 0;
@@ -24,16 +24,24 @@ struct LoadOptions {
   /// float16 or bfloat16 stores weights and activations so, and moves the nodes that overflow back to
   /// float32. float32 widens a 16-bit model. By default, each value has the type that the file gives it.
   std::optional<DataType> precision;
+  /// Leaves out the tokens that an attention mask hides even where an output could tell: such an output is
+  /// then zero at their positions. By default they are left out only where none can.
+  bool skip_padding = false;
+  /// Outputs, each `[batch, sequence, ...]`, of which only the last position is wanted. That axis gets
+  /// size 1.
+  std::vector<std::string> last_position;
   /// Whether to keep the float status. By default, if `precision` is reduced or the graph reads the status.
   std::optional<bool> check_floats;
   /// For the random operators that have no seed of their own; random by default. With the same one, the same
   /// calls on contexts made in the same order draw the same numbers.
   std::optional<std::uint64_t> seed;
   /// In bytes, for all models of the process together. 0 means the machine's or container's memory.
+  /// With a GPU, it is that GPU's memory that is limited.
   std::int64_t memory_limit = 0;
   /// Gives the memory of weights, workspaces and outputs. It must be thread-safe, and outlive all of them.
   std::pmr::memory_resource* allocator = nullptr;
-  /// Told whenever a call makes the model lower a new variant. Any thread may call it.
+  /// Told whenever a call makes the model lower a new variant, and of each contest between a GPU kernel and a
+  /// library's. Any thread may call it.
   std::function<void(std::string_view message)> log;
   /// A folder, in which a kernel that fails leaves its arguments and inputs.
   std::filesystem::path failure_dump;
