@@ -16,7 +16,8 @@ def step(operator, accumulators, dtype=np.float32, **attributes):
 @cases(
     step("Adagrad", 1, decay_factor=0.5, norm_coefficient=0.1, epsilon=0.25),
     step("Adam", 2, alpha=0.5, beta=0.75, epsilon=0.25, norm_coefficient=0.1, norm_coefficient_post=0.2),
-    step("Adam", 2, np.float64, alpha=0.5, beta=0.75),
+    step("Adam", 2),
+    step("Adagrad", 1, np.float64),
     *(
         step("Momentum", 1, alpha=0.5, beta=0.25, norm_coefficient=0.1, mode=mode)
         for mode in ("standard", "nesterov")
