@@ -1,4 +1,4 @@
-add_executable(supple_cli inputs.cpp inspect.cpp main.cpp run.cpp timing.cpp)
+add_executable(supple_cli inputs.cpp inspect.cpp main.cpp operators.cpp run.cpp timing.cpp)
 target_link_libraries(supple_cli PRIVATE supple::supple CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # Nothing here is on a hot path, and the option parser takes long to optimise.
 target_compile_options(supple_cli PRIVATE -O1)

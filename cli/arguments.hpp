@@ -27,5 +27,6 @@ void inspect(const Arguments& arguments);
 void run(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void profile(const Arguments& arguments);
+void operators(const Arguments& arguments);
 
 }  // namespace supple::cli

@@ -26,6 +26,12 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, con
       "float32, float16 or bfloat16");
   group.add_flag_callback(
       "--check-floats", [&load] { load.check_floats = true; }, "Keep the float status; `run` prints it");
+  group.add_flag("--skip-padding", load.skip_padding,
+                 "Leave out masked tokens even where an output shows it");
+  group
+      .add_option("--last-position", load.last_position,
+                  "An output to give for the last position only; may be repeated")
+      ->allow_extra_args(false);
   group.add_option("--seed", load.seed, "For random operators; random by default");
   group.add_option("--memory-limit", load.memory_limit, "Such as 512MiB")->transform(CLI::AsSizeValue(true));
   group.add_option("--plugin,--plugins", load.plugins, "A library of custom operators; may be repeated")
@@ -82,6 +88,10 @@ int parse_and_run(int argc, char** argv) {
   add_sizes(profiling, arguments);
   profiling.add_option("--out", arguments.out, "A .json file for Perfetto");
   profiling.add_option("--seconds", arguments.seconds, "How long to keep running")->capture_default_str();
+
+  CLI::App& listing = *app.add_subcommand("operators", "List the built-in operators");
+  listing.add_flag("--json", arguments.json, "Print the result as JSON");
+  listing.callback([&] { operators(arguments); });
 
   CLI11_PARSE(app, argc, argv);
   return 0;

@@ -6,5 +6,6 @@
 #include <supple/model.hpp>
 #include <supple/objects.hpp>
 #include <supple/operator.hpp>
+#include <supple/operator_list.hpp>
 #include <supple/tensor.hpp>
 #include <supple/tensor_files.hpp>
