@@ -9,6 +9,7 @@ import functools
 import pytest
 
 import supple
+import supple.backend
 from tests.python.gpu import emulator
 
 
@@ -26,6 +27,25 @@ def pytest_configure(config):
                 supple.to_device([0], "cuda")
             raise pytest.UsageError(str(refusal.value))
         supple.load = functools.partial(supple.load, device="cuda")
+        supple.backend.prepare = functools.partial(supple.backend.prepare, device="CUDA")
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    """Where `supple.load` puts a model by default."""
+    return "cpu" if request.config.getoption("device") == "cpu" else "cuda"
+
+
+@pytest.fixture(autouse=True)
+def watch_emulator(request):
+    """Fails a test that misuses the driver even where the error is swallowed, and spares those that follow."""
+    if request.config.getoption("device") == "cuda" or not emulator.is_built():
+        yield
+        return
+    before = emulator.count("faults")
+    yield
+    emulator.start().supple_emulator_recover()
+    assert emulator.count("faults") == before, "the emulated GPU reported a fault on standard error"
 
 
 def pytest_collection_modifyitems(config, items):

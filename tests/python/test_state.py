@@ -46,14 +46,15 @@ def test_a_cache_grows_past_its_room_and_keeps_every_entry(optimize):
     assert context.state["count"].tolist() == [74, 84]
 
 
-def test_appends_in_place_and_copies_only_what_is_new():
+def test_appends_in_place_and_copies_only_what_is_new(device):
     model, context, history = started()
     with model.trace() as trace:
         for _ in range(3):
             history, _ = step(context, history)
     appends = [line for line in trace.lines if line.startswith("copy") and "Concat" in line]
     assert len(appends) == 3
-    assert all("elements=12 " in line for line in appends)
+    assert all(re.search(r"inputs=\[address=\w+ size=48\]", line) for line in appends)
+    assert device != "cpu" or all("elements=12 " in line for line in appends)
     assert len({re.search(r"outputs=\[address=(\w+)", line)[1] for line in appends}) == 1
 
 

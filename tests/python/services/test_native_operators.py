@@ -16,14 +16,15 @@ def one(name, plugin):
     return load(f"g (float[n] x) => (float[m] y) {{ v = local.{name}(x)  y = Add(v, v) }}", plugins=[plugin])
 
 
-def test_an_exact_shape_keeps_the_operator_inside_one_region(plugin):
+def test_an_exact_shape_keeps_the_operator_inside_one_region(plugin, device):
     model = load(SCALED, plugins=[plugin])
     for size in [3, 0, 1000]:
         x = np.arange(size, dtype=np.float32)
         np.testing.assert_array_equal(model.run({"x": x})["y"], -2 * x)
     with model.trace() as trace:
         model.run({"x": floats(1)})
-    assert sum(line.startswith("region execute") for line in trace.lines) == 1
+    # This one runs on the host, so a GPU's work stops before it and goes on after it.
+    assert sum(line.startswith("region execute") for line in trace.lines) == (1 if device == "cpu" else 3)
     assert any(line.startswith("custom operator=local::Scale") for line in trace.lines)
     assert model.statistics()["variants_lowered"] == 1
 
@@ -156,10 +157,11 @@ def test_a_wait_ends_at_the_runs_timeout_or_cancellation(plugin):
     ("text", "error", "message"),
     [
         ("g (int64[1] x) => (float[1] y) { y = local.Scale(x) }", supple.ModelError, "takes only float32"),
-        (
+        pytest.param(
             "g (float[1] x) => (float[1] y) { y = local.OnlyCuda(x) }",
             supple.UnsupportedError,
             'not run on "cpu"',
+            marks=pytest.mark.cpu_only,
         ),
         (
             "g (uint8[1] x) => (int64[1] y) { y = local.Reflect(x) }",

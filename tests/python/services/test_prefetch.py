@@ -23,14 +23,19 @@ def untouched(size):
     return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ), np.uint8)
 
 
-def requests(model, x):
+def huge(*case):
+    """Only the CPU takes an untouched input without copying it."""
+    return pytest.param(*case, marks=pytest.mark.cpu_only)
+
+
+def requests(model, x, device="cpu"):
     """The length, the offset and the bytes issued of each prefetch."""
     with model.trace() as trace:
         assert model.run({"x": x})["size"] == x.size
-    found = re.findall(
-        r"^prefetch length=(\d+) source=(0x\w+) issued=(\d+) .*stream=\d", "\n".join(trace.lines), re.M
-    )
-    return [(int(length), int(source, 16) - x.ctypes.data, int(issued)) for length, source, issued in found]
+    text = "\n".join(trace.lines)
+    found = re.findall(r"^prefetch length=(\d+) source=(0x\w+) issued=(\d+) .*stream=\d", text, re.M)
+    start = x.ctypes.data if device == "cpu" else int(re.search(r" inputs=\[address=(\w+)", text)[1], 16)
+    return [(int(length), int(source, 16) - start, int(issued)) for length, source, issued in found]
 
 
 @pytest.mark.parametrize(
@@ -41,13 +46,13 @@ def requests(model, x):
         (100, {"offset": 10, "max_size": 30}, 30),
         (100, {"offset": 10, "max_size": 0}, 90),
         (121 * MIB, {}, 120 * MIB),
-        ((4 << 30) + 50, {"offset": 10}, 120 * MIB),
-        (5 << 30, {"offset": 10, "max_size": 1 << 40}, (5 << 30) - 10),
-        (5 << 30, {"offset": (4 << 30) + 1, "max_size": 1 << 40}, (1 << 30) - 1),
+        huge((4 << 30) + 50, {"offset": 10}, 120 * MIB),
+        huge(5 << 30, {"offset": 10, "max_size": 1 << 40}, (5 << 30) - 10),
+        huge(5 << 30, {"offset": (4 << 30) + 1, "max_size": 1 << 40}, (1 << 30) - 1),
     ],
 )
-def test_covers_what_is_left_up_to_the_most(size, attributes, length):
-    ((seen, offset, issued),) = requests(prefetching(**attributes), untouched(size))
+def test_covers_what_is_left_up_to_the_most(size, attributes, length, device):
+    ((seen, offset, issued),) = requests(prefetching(**attributes), untouched(size), device)
     assert (seen, offset) == (length, attributes.get("offset", 0))
     assert issued == length if length <= 100 else 0 < issued <= 64 * MIB
 
