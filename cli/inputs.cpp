@@ -3,9 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
-#include <cstring>
 #include <ranges>
 
 namespace supple::cli {
@@ -30,20 +28,50 @@ std::pair<std::string, std::string> split_assignment(const std::string& text) {
   return {text.substr(0, sign), text.substr(sign + 1)};
 }
 
-template <class Integer, class Real>
-Tensor filled(DataType type, const Tensor::Shape& shape, Integer integer, Real real) {
+bool takes_reals(DataType type) { return is_float(type) || is_narrow_float(type); }
+
+bool holds(DataType type, std::int64_t integer) {
+  const auto real = static_cast<double>(integer);
+  if (is_narrow(type)) return least_of(type) <= real && real <= largest_of(type);
+  const int bits = type == DataType::boolean ? 1 : 8 * size_of(type) - (is_signed_integer(type) ? 1 : 0);
+  return (integer >= 0 || is_signed_integer(type)) &&
+         (integer < 0 ? ~integer : integer) >> std::min(bits, 63) == 0;
+}
+
+template <class Real>
+Tensor filled(DataType type, const Tensor::Shape& shape, std::int64_t integer, Real real) {
   Tensor tensor(type, shape);
-  const int width = size_of(type);
-  for (std::int64_t i = 0; i < tensor.size(); ++i) {
-    const double wide = is_float(type) ? real() : 0;
-    const auto narrow = static_cast<float>(wide);
-    std::uint64_t bits = is_float(type) ? std::bit_cast<std::uint32_t>(narrow) : integer();
-    if (type == DataType::float64) bits = std::bit_cast<std::uint64_t>(wide);
-    if (type == DataType::float16) bits = to_float16(narrow).bits;
-    if (type == DataType::bfloat16) bits = to_bfloat16(narrow).bits;
-    std::memcpy(static_cast<std::byte*>(tensor.data()) + i * width, &bits, width);
-  }
+  visit_type(type, [&]<class T>(T) {
+    constexpr DataType own = data_type_of<T>;
+    std::ranges::generate(tensor.values<T>(), [&] {
+      if constexpr (own == DataType::float16) {
+        return to_float16(static_cast<float>(real()));
+      } else if constexpr (own == DataType::bfloat16) {
+        return to_bfloat16(static_cast<float>(real()));
+      } else if constexpr (is_narrow_float(own)) {
+        return to_narrow<own>(static_cast<float>(real()));
+      } else if constexpr (is_narrow_integer(own)) {
+        return to_narrow<own>(static_cast<std::int32_t>(integer));
+      } else {
+        return is_float(own) ? static_cast<T>(real()) : static_cast<T>(integer);
+      }
+    });
+  });
   return tensor;
+}
+
+Tensor filled(const Tensor::Shape& shape, std::string_view text) {
+  return make_strings(std::vector(Tensor(DataType::string, shape).size(), text), shape);
+}
+
+Tensor from_literal(const TensorInfo& info, const Tensor::Shape& shape, const std::string& text) {
+  const DataType type = info.dtype.value();
+  if (type == DataType::string) return filled(shape, text);
+  const auto integer = parse<std::int64_t>(text);
+  if (!takes_reals(type) && (is_container(type) || !integer || !holds(type, *integer)))
+    throw InputError(
+        fmt::format("input {:?} has type {}, which cannot hold {}", info.name, name_of(type), text));
+  return filled(type, shape, integer.value_or(0), [real = parse<double>(text).value()] { return real; });
 }
 
 }  // namespace
@@ -61,10 +89,16 @@ InputMaker::InputMaker(const Model& model, const Arguments& arguments)
   for (const std::string& text : arguments.inputs) {
     const auto [name, value] = split_assignment(text);
     require_input(name);
-    if (value == "true" || value == "false") {
-      numbers_[name] = value == "true" ? "1" : "0";
-    } else if (parse<double>(value)) {
-      numbers_[name] = value;
+    const DataType type = std::ranges::find(infos_, name, &TensorInfo::name)->dtype.value();
+    if (type == DataType::sequence) {
+      std::vector items = files_.contains(name) ? items_of(files_[name]) : std::vector<Tensor>();
+      if (!value.empty()) items.push_back(read_tensor(value));
+      files_[name] = make_sequence(std::move(items));
+    } else if (type == DataType::string ? !value.ends_with(".npy") && !value.ends_with(".pb")
+                                        : parse<double>(value).has_value()) {
+      literals_[name] = value;
+    } else if (value == "true" || value == "false") {
+      literals_[name] = value == "true" ? "1" : "0";
     } else {
       files_[name] = read_tensor(value);
     }
@@ -125,24 +159,17 @@ NamedTensors InputMaker::make(bool invent) {
     const DataType type = info.dtype.value();
     if (const auto file = files_.find(info.name); file != files_.end()) {
       inputs.push_back({info.name, file->second});
-    } else if (const auto number = numbers_.find(info.name); number != numbers_.end()) {
-      const auto integer = parse<std::int64_t>(number->second);
-      const double real = parse<double>(number->second).value();
-      const int bits = type == DataType::boolean ? 1 : 8 * size_of(type) - (is_signed_integer(type) ? 1 : 0);
-      const bool fits = integer && (*integer >= 0 || is_signed_integer(type)) &&
-                        (*integer < 0 ? ~*integer : *integer) >> std::min(bits, 63) == 0;
-      if (!is_float(type) && !fits) {
-        throw InputError(fmt::format("input {:?} has type {}, which cannot hold {}", info.name, name_of(type),
-                                     number->second));
-      }
-      inputs.push_back(
-          {info.name, filled(
-                          type, shape_of(info, sizes), [&] { return *integer; }, [&] { return real; })});
-    } else if (invent) {
+    } else if (const auto literal = literals_.find(info.name); literal != literals_.end()) {
+      inputs.push_back({info.name, from_literal(info, shape_of(info, sizes), literal->second)});
+    } else if (invent && !info.may_be_none) {
+      if (is_container(type))
+        throw InputError(
+            fmt::format("input {:?} is a {}, which cannot be made up", info.name, name_of(type)));
       std::uniform_real_distribution<double> unit;
-      inputs.push_back({info.name, filled(
-                                       type, shape_of(info, sizes), [&] { return made_up_integer_; },
-                                       [&] { return unit(random_); })});
+      const Tensor::Shape shape = shape_of(info, sizes);
+      inputs.push_back({info.name, type == DataType::string ? filled(shape, std::to_string(made_up_integer_))
+                                                            : filled(type, shape, made_up_integer_,
+                                                                     [&] { return unit(random_); })});
     }
   }
   return inputs;

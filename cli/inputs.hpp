@@ -33,7 +33,7 @@ class InputMaker {
   const Model& model_;
   std::vector<TensorInfo> infos_;
   std::map<std::string, Tensor> files_;
-  std::map<std::string, std::string> numbers_;
+  std::map<std::string, std::string> literals_;
   std::map<std::string, Range> dims_;
   std::map<std::string, Tensor::Shape> shapes_;
   std::int64_t made_up_integer_ = 1;

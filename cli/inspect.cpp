@@ -6,24 +6,24 @@ namespace {
 
 Json describe(const std::vector<TensorInfo>& infos) {
   Json list = Json::array();
-  for (const auto& [name, dtype, declared] : infos) {
-    Json shape = declared ? Json::array() : Json();
-    for (const auto& [size, label] : declared.value_or(std::vector<Dimension>())) {
+  for (const TensorInfo& info : infos) {
+    Json shape = info.shape ? Json::array() : Json();
+    for (const auto& [size, label] : info.shape.value_or(std::vector<Dimension>())) {
       shape.push_back(size ? Json(*size) : label.empty() ? Json() : Json(label));
     }
-    list.push_back({{"name", name}, {"dtype", dtype ? Json(name_of(*dtype)) : Json()}, {"shape", shape}});
+    list.push_back(
+        {{"name", info.name}, {"dtype", info.dtype ? Json(type_name(info)) : Json()}, {"shape", shape}});
   }
   return list;
 }
 
 void print_infos(const char* role, const std::vector<TensorInfo>& infos) {
-  for (const auto& [name, dtype, declared] : infos) {
+  for (const TensorInfo& info : infos) {
     std::vector<std::string> sizes;
-    for (const auto& [size, label] : declared.value_or(std::vector<Dimension>{{{}, "..."}})) {
+    for (const auto& [size, label] : info.shape.value_or(std::vector<Dimension>{{{}, "..."}})) {
       sizes.push_back(size ? std::to_string(*size) : label.empty() ? "?" : printable(label));
     }
-    fmt::print("{:<9}{}: {} [{}]\n", role, printable(name), dtype ? name_of(*dtype) : "?",
-               fmt::join(sizes, ", "));
+    fmt::print("{:<9}{}: {} [{}]\n", role, printable(info.name), type_name(info), fmt::join(sizes, ", "));
   }
 }
 

@@ -8,6 +8,7 @@ namespace supple::cli {
 namespace {
 
 Json element(const Tensor& tensor, std::int64_t index) {
+  if (tensor.type() == DataType::string) return tensor.values<String>()[index].view();
   return visit_type(tensor.type(), [&]<class T>(T) -> Json {
     if constexpr (std::is_class_v<T>) {
       return widen(tensor.values<T>()[index]);
@@ -17,18 +18,22 @@ Json element(const Tensor& tensor, std::int64_t index) {
   });
 }
 
-/// The first few elements.
+/// The first few elements, or those of each of the first few items.
 Json preview(const Tensor& tensor) {
   Json values = Json::array();
+  const std::vector items = is_container(tensor.type()) ? items_of(tensor) : std::vector<Tensor>();
   for (std::int64_t i = 0; i < std::min<std::int64_t>(tensor.size(), 6); ++i)
-    values.push_back(element(tensor, i));
+    values.push_back(items.empty() ? element(tensor, i) : preview(items[i]));
   return values;
 }
 
 void print_output(const Json& output) {
+  if (output["dtype"].is_null())
+    return fmt::print("{}: none\n", printable(output["name"].get<std::string>()));
   std::string text;
   for (const Json& value : output["first"]) {
-    text += " " + (value.is_number_float() ? fmt::format("{:.6g}", value.get<double>()) : value.dump());
+    text += " " + (value.is_number_float() ? fmt::format("{:.6g}", value.get<double>())
+                                           : value.dump(-1, ' ', true, Json::error_handler_t::replace));
   }
   if (output["size"] > output["first"].size()) text += " ...";
   if (output.contains("file")) text += " -> " + printable(output["file"].get<std::string>());
@@ -42,7 +47,8 @@ Json range_of(const Tensor& tensor) {
   double high = -HUGE_VAL;
   std::int64_t others = 0;
   for (std::int64_t i = 0; i < tensor.size(); ++i) {
-    const double value = element(tensor, i).is_boolean() ? 0 : element(tensor, i).get<double>();
+    const double value =
+        is_container(tensor.type()) || !element(tensor, i).is_number() ? 0 : element(tensor, i).get<double>();
     low = std::isfinite(value) ? std::min(low, value) : low;
     high = std::isfinite(value) ? std::max(high, value) : high;
     others += std::isfinite(value) ? 0 : 1;
@@ -122,6 +128,10 @@ void run(const Arguments& arguments) {
   Json result{{"outputs", Json::array()}};
   std::set<std::string> taken;
   for (const auto& [name, tensor] : outputs) {
+    if (!tensor) {
+      result["outputs"].push_back({{"name", name}, {"dtype", nullptr}});
+      continue;
+    }
     Json output{{"name", name},
                 {"dtype", name_of(tensor.type())},
                 {"shape", tensor.shape()},

@@ -3,11 +3,13 @@
 #include "arrays.hpp"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <nanobind/stl/string_view.h>
 #include <numpy/arrayobject.h>
 
 #include <string>
 
 #include <supple/error.hpp>
+#include <supple/objects.hpp>
 
 namespace supple::python {
 namespace {
@@ -48,6 +50,44 @@ Tensor view(PyArrayObject* array, std::string_view name) {
   return {type_of(array, name), {sizes, sizes + PyArray_NDIM(array)}, PyArray_DATA(array)};
 }
 
+Tensor read_strings(nb::handle array, std::string_view name) {
+  const nb::object objects = checked(PyArray_FromAny(array.ptr(), PyArray_DescrFromType(NPY_OBJECT), 0, 0,
+                                                     NPY_ARRAY_CARRAY_RO | NPY_ARRAY_FORCECAST, nullptr));
+  PyArrayObject* dense = as_array(objects);
+  std::vector<std::string> strings;
+  strings.reserve(PyArray_SIZE(dense));
+  for (PyObject* element : std::span(static_cast<PyObject**>(PyArray_DATA(dense)), PyArray_SIZE(dense))) {
+    std::optional<std::string> text = element != nullptr ? bytes_of(element) : std::nullopt;
+    if (!text) {
+      throw InputError('"' + std::string(name) + "\" holds an object of type " +
+                       (element != nullptr ? Py_TYPE(element)->tp_name : "None") + " that is not text");
+    }
+    strings.push_back(*std::move(text));
+  }
+  return make_strings(strings, {PyArray_DIMS(dense), PyArray_DIMS(dense) + PyArray_NDIM(dense)});
+}
+
+nb::object to_string_array(const Tensor& tensor, Access access) {
+  nb::object array =
+      checked(PyArray_SimpleNew(static_cast<int>(tensor.shape().size()), tensor.shape().data(), NPY_OBJECT));
+  auto* next = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
+  for (const String text : tensor.values<String>()) *next++ = to_str(text).release().ptr();
+  if (access == Access::read_only) PyArray_CLEARFLAGS(as_array(array), NPY_ARRAY_WRITEABLE);
+  return array;
+}
+
+nb::object from_container(const Tensor& container, Access access) {
+  nb::list items;
+  for (const Tensor& item : items_of(container)) items.append(to_array(item, access));
+  if (container.type() == DataType::sequence) return items;
+  if (container.type() == DataType::optional) return items.size() > 0 ? nb::object(items[0]) : nb::none();
+  const nb::object values = checked(PyArray_ToList(as_array(items[1])));
+  nb::dict map;
+  for (std::size_t index = 0; const nb::handle key : checked(PyArray_ToList(as_array(items[0]))))
+    map[key] = values[index++];
+  return map;
+}
+
 int type_number(DataType type) {
   switch (type) {
     case DataType::float16: return NPY_FLOAT16;
@@ -74,7 +114,24 @@ void import_numpy() {
 
 bool is_array(nb::handle value) { return PyArray_Check(value.ptr()) != 0; }
 
+nb::str to_str(std::string_view text) {
+  return nb::steal<nb::str>(
+      checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape")).release());
+}
+
+std::optional<std::string> bytes_of(nb::handle text) {
+  if (std::string_view view; nb::try_cast(text, view)) return std::string(view);
+  const nb::object bytes = nb::isinstance<nb::str>(text)
+                               ? nb::steal(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"))
+                               : nb::borrow(text);
+  PyErr_Clear();
+  if (!bytes.is_valid() || !nb::isinstance<nb::bytes>(bytes)) return std::nullopt;
+  return std::string(PyBytes_AsString(bytes.ptr()), PyBytes_Size(bytes.ptr()));
+}
+
 Tensor view_array(nb::object& array, std::string_view name) {
+  if (std::string_view("OUST").find(PyArray_DESCR(as_array(array))->kind) != std::string_view::npos)
+    return read_strings(array, name);
   if (!PyArray_ISCARRAY_RO(as_array(array))) {
     array = checked(PyArray_CheckFromAny(array.ptr(), nullptr, 0, 0,
                                          NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED, nullptr));
@@ -95,14 +152,15 @@ nb::object to_dtype(DataType type) {
 }
 
 nb::object to_array(const Tensor& tensor, Access access) {
-  if (holds_handles(tensor.type()))
-    throw UnsupportedError(std::string("an array of type ") + name_of(tensor.type()));
+  if (!tensor) return nb::none();
+  if (is_container(tensor.type())) return from_container(tensor, access);
   const bool is_empty = tensor.size() == 0;
   std::int64_t span = size_of(tensor.type());
   for (const std::int64_t size : tensor.shape()) {
     if (size > 0 && __builtin_mul_overflow(span, size, &span))
       throw RunError("an empty tensor has axes too long for NumPy");
   }
+  if (tensor.type() == DataType::string) return to_string_array(tensor, access);
   auto* dtype = reinterpret_cast<PyArray_Descr*>(to_dtype(tensor.type()).release().ptr());
   nb::object array = checked(PyArray_NewFromDescr(
       &PyArray_Type, dtype, static_cast<int>(tensor.shape().size()), tensor.shape().data(), nullptr,

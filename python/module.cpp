@@ -97,10 +97,11 @@ void bind_descriptions(nb::module_& module) {
       .def_prop_ro("name", [](const TensorInfo& self) { return to_str(self.name); })
       .def_prop_ro("dtype",
                    [](const TensorInfo& self) { return self.dtype ? to_dtype(*self.dtype) : nb::none(); })
+      .def_prop_ro("type", &type_name)
       .def_prop_ro("shape", shape_of)
       .def("__repr__", [](const TensorInfo& self) {
         return nb::str("TensorInfo(name={!r}, dtype={}, shape={})")
-            .format(to_str(self.name), self.dtype ? supple::name_of(*self.dtype) : "None", shape_of(self));
+            .format(to_str(self.name), self.dtype ? type_name(self) : "None", shape_of(self));
       });
 }
 
@@ -212,12 +213,14 @@ nb::object load(nb::handle source, std::string device, std::optional<int> thread
                 std::optional<std::uint64_t> seed, std::optional<std::int64_t> memory_limit,
                 std::optional<std::filesystem::path> failure_dump,
                 std::optional<std::vector<std::filesystem::path>> plugins, nb::handle operators,
-                nb::handle conditions, nb::handle fallback) {
+                nb::handle conditions, nb::handle fallback, bool skip_padding, Names last_position) {
   LoadOptions options{.device = std::move(device),
                       .threads = threads.value_or(0),
                       .optimize = optimize,
                       .prefetch = prefetch,
                       .precision = precision ? std::optional(parse_precision(*precision)) : std::nullopt,
+                      .skip_padding = skip_padding,
+                      .last_position = std::move(last_position).value_or(std::vector<std::string>()),
                       .check_floats = check_floats,
                       .seed = seed,
                       .memory_limit = memory_limit.value_or(0),
@@ -250,7 +253,8 @@ NB_MODULE(_core, module) {
              "optimize"_a = true, "prefetch"_a = true, "precision"_a = nb::none(),
              "check_floats"_a = nb::none(), "seed"_a = nb::none(), "memory_limit"_a = nb::none(),
              "failure_dump"_a = nb::none(), "plugins"_a = nb::none(), "operators"_a = nb::none(),
-             "conditions"_a = nb::none(), "fallback"_a = nb::none());
+             "conditions"_a = nb::none(), "fallback"_a = nb::none(), "skip_padding"_a = false,
+             "last_position"_a = nb::none());
   module.def("devices", supple::devices);
   module.attr("__version__") = supple::version();
 }

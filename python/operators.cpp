@@ -12,6 +12,7 @@
 #include <unordered_map>
 
 #include <supple/error.hpp>
+#include <supple/objects.hpp>
 
 #include "errors.hpp"
 #include "values.hpp"
@@ -59,7 +60,8 @@ nb::dict attributes_of(const NodeInfo& node) {
   return attributes;
 }
 
-void store_outputs(Call call, nb::handle result) {
+/// A result that `is_late` comes on any thread, perhaps after the run has ended.
+void store_outputs(Call call, nb::handle result, bool is_late) {
   const bool is_several = nb::isinstance<nb::tuple>(result) || nb::isinstance<nb::list>(result);
   const std::size_t count = is_several ? nb::len(result) : result.is_none() ? 0 : 1;
   if (count != static_cast<std::size_t>(call.output_count())) {
@@ -76,6 +78,9 @@ void store_outputs(Call call, nb::handle result) {
     } catch (const InputError& error) {
       throw RunError(error.what());
     }
+    if (holds_handles(value.type()) && is_late)
+      throw RunError("strings must be returned at once, not in a Future");
+    if (holds_handles(value.type())) value = keep_for_run(value);
     const Tensor output = call.set_output(i, value.type(), value.shape());
     if (!value.is_on_host() || !output.is_on_host()) {
       copy(value, output);
@@ -89,7 +94,7 @@ void finish_later(Call call, nb::handle future) {
   future.attr("add_done_callback")(nb::cpp_function([call](nb::handle done) {
     std::optional<std::string> failure;
     try {
-      store_outputs(call, done.attr("result")());
+      store_outputs(call, done.attr("result")(), true);
     } catch (const nb::python_error& error) {
       failure = summary(error.value());
     } catch (const std::exception& error) {
@@ -143,7 +148,7 @@ struct Function {
     const nb::object result = nb::steal(PyObject_Call(function.ptr(), arguments.ptr(), attributes.ptr()));
     if (!result.is_valid()) throw nb::python_error();
     if (!is_array(result) && nb::hasattr(result, "add_done_callback")) return finish_later(call, result);
-    store_outputs(call, result);
+    store_outputs(call, result, false);
     call.signal();
   }
 };

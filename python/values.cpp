@@ -1,24 +1,31 @@
 #include "values.hpp"
 
-#include <nanobind/stl/string_view.h>
+#include <algorithm>
 
 #include <supple/error.hpp>
+#include <supple/objects.hpp>
 
 namespace supple::python {
+namespace {
 
-nb::str to_str(std::string_view text) {
-  PyObject* result =
-      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape");
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal<nb::str>(result);
+/// The input's own type, and then those of what it holds. None if there is no such input.
+std::vector<DataType> declared_types(const Model& model, const std::string& name) {
+  for (const auto* infos : {&model.inputs(), &model.optional_inputs()}) {
+    const auto info = std::ranges::find(*infos, name, &TensorInfo::name);
+    if (info == infos->end()) continue;
+    std::vector types = info->holds;
+    types.insert(types.begin(), info->dtype.value());
+    return types;
+  }
+  return {};
 }
 
+}  // namespace
+
 std::string name_of(nb::handle key) {
-  if (std::string_view name; nb::try_cast(key, name)) return std::string(name);
-  if (!nb::isinstance<nb::str>(key))
-    throw InputError(std::string("a name must be a str, not ") + nb::repr(key).c_str());
-  const auto bytes = nb::cast<nb::bytes>(key.attr("encode")("utf-8", "surrogateescape"));
-  return {bytes.c_str(), bytes.size()};
+  std::optional<std::string> name = nb::isinstance<nb::str>(key) ? bytes_of(key) : std::nullopt;
+  if (!name) throw InputError(std::string("a name must be a str, not ") + nb::repr(key).c_str());
+  return *std::move(name);
 }
 
 nb::dict as_dict(nb::handle mapping) {
@@ -32,15 +39,35 @@ Feeds::Feeds(const Model& model, nb::handle mapping, void* stream) {
   arrays_.reserve(feeds.size());
   for (const auto [key, value] : feeds) {
     std::string name = name_of(key);
-    nb::object& array = arrays_.emplace_back(nb::borrow(value));
-    Tensor tensor;
-    if (!is_array(array)) {
-      tensor = view_gpu_tensor(array, name, stream);
-      if (!tensor) array = helper("supple._inputs", "as_array")(model, key, value);
-    }
-    if (!tensor) tensor = view_array(array, name);
+    Tensor tensor = is_array(value) ? view(value, name) : view_gpu_tensor(value, name, stream);
+    if (!tensor && !value.is_none()) tensor = convert(value, name, declared_types(model, name));
     tensors.push_back({std::move(name), std::move(tensor)});
   }
+}
+
+Tensor Feeds::view(nb::handle array, const std::string& name) {
+  return view_array(arrays_.emplace_back(nb::borrow(array)), name);
+}
+
+Tensor Feeds::convert(nb::handle value, const std::string& name, std::span<const DataType> types) {
+  if (types.empty() || !is_container(types[0])) {
+    if (is_array(value)) return view(value, name);
+    return view(helper("supple._inputs", "as_array")(to_str(name), value,
+                                                     types.empty() ? nb::none() : to_dtype(types[0])),
+                name);
+  }
+  if (types[0] == DataType::map && nb::hasattr(value, "keys")) {
+    const nb::dict map = as_dict(value);
+    return make_map(convert(map.keys(), name, types.subspan(1)),
+                    convert(map.values(), name, types.subspan(2)));
+  }
+  if (types[0] == DataType::map || !(nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value))) {
+    throw InputError("input \"" + name + "\" needs a " + (types[0] == DataType::map ? "dict" : "list") +
+                     ", not " + Py_TYPE(value.ptr())->tp_name);
+  }
+  std::vector<Tensor> items;
+  for (const nb::handle item : value) items.push_back(convert(item, name, types.subspan(1)));
+  return make_sequence(std::move(items));
 }
 
 }  // namespace supple::python

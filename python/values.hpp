@@ -21,11 +21,13 @@ class Feeds {
   NamedTensors tensors;
 
  private:
+  Tensor view(nb::handle array, const std::string& name);
+  /// Python's own numbers, lists and dicts take the declared `types`.
+  Tensor convert(nb::handle value, const std::string& name, std::span<const DataType> types);
+
   std::vector<nb::object> arrays_;
 };
 
-// Text from a file need not be UTF-8. These two keep any bytes, as Python does for the names of files.
-nb::str to_str(std::string_view text);
 std::string name_of(nb::handle key);
 
 nb::dict as_dict(nb::handle mapping);

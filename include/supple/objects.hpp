@@ -50,5 +50,10 @@ Tensor make_map(Tensor keys, Tensor values);
 /// The tensors of a sequence, or the keys and then the values of a map. Throws `InputError` for other types.
 std::vector<Tensor> items_of(const Tensor& container);
 
+/// For a custom operator's `run` function, on its own thread: a copy of `tensor` that lives until the model's
+/// run ends, so that its handles may be written to an output. Those of its inputs are good only inside that
+/// function.
+Tensor keep_for_run(const Tensor& tensor);
+
 }  // namespace supple
 #pragma GCC visibility pop

@@ -91,6 +91,10 @@ typedef struct supple_call_api {
   int (*fail)(supple_call* call, const char* message);
   /* Ends a blocking call, once, from any thread. The call may not be touched afterwards. */
   void (*signal)(supple_call* call, int status);
+  /* One of the call's tensors' shape, where the device's kernels can read it. It lasts until the work queued
+   * in this call is done. Null for an operator that is replayable or blocking on a GPU, and the run then
+   * fails. */
+  const int64_t* (*device_shape)(supple_call* call, const supple_tensor* tensor);
 } supple_call_api;
 
 /* The argument block. It is built when a shape is first seen, and only its addresses change from run to run.

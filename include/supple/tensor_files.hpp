@@ -10,7 +10,8 @@ namespace supple {
 
 /// Reads a NumPy `.npy` file or an ONNX `.pb` tensor. Throws `InputError`.
 Tensor read_tensor(const std::filesystem::path& path);
-/// Writes a NumPy `.npy` file, with bfloat16 and the narrow types widened to 32 bits. Throws `RunError`.
+/// Writes a NumPy `.npy` file, with bfloat16 and the narrow types widened to 32 bits. For a sequence or a
+/// map, `name.npy` gets the number of its items, and `name.0.npy` and so on get those. Throws `RunError`.
 void write_tensor(const std::filesystem::path& path, const Tensor& tensor);
 
 /// A name from a model as the stem of a file: short, with no separators, and not hidden.

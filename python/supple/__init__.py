@@ -22,10 +22,10 @@ from supple._core import (
     UnsupportedError,
     __version__,
     devices,
-    load,
     to_device,
 )
 from supple._operators import Operator
+from supple._pickling import load
 from supple._shapes import AtMost, Output
 
 __all__ = [

@@ -12,7 +12,7 @@ from supple._state import State
 
 __version__: str
 
-_Arrays: TypeAlias = dict[str, NDArray[Any]]
+_Arrays: TypeAlias = dict[str, NDArray[Any] | Any]  # Or a list, a dict or None, if the model says so.
 _Path: TypeAlias = str | os.PathLike[str]
 
 class Error(Exception):
@@ -42,7 +42,11 @@ class TensorInfo:
     @property
     def name(self) -> str: ...
     @property
-    def dtype(self) -> np.dtype[Any] | None: ...
+    def dtype(self) -> np.dtype[Any] | None:
+        """That of objects for strings, sequences and maps."""
+    @property
+    def type(self) -> str:
+        """In full: "float32", "string", "sequence(map(int64, float32))", "optional(int64)"."""
     @property
     def shape(self) -> tuple[int | str | None, ...] | None: ...
 
@@ -143,9 +147,15 @@ class GpuTensor:
         """A copy on the host."""
     def __dlpack__(self, **options: Any) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
+    @property
+    def _address(self) -> int: ...
+    def _assign(self, value: Any, /) -> None: ...
 
 def to_device(tensor: Any, device: str) -> Any:
     """A copy on one of `devices()`: an array on the CPU, and otherwise a `GpuTensor`."""
+
+def _view_memory(address: int, like: NDArray[Any], shape: Sequence[int], gpu: int | None) -> Any: ...
+def _view_gpu_tensor(value: Any, /) -> GpuTensor | None: ...
 
 class Context:
     """One caller's plans, workspace and carried state."""
@@ -233,6 +243,8 @@ def load(
     optimize: bool = True,
     prefetch: bool = True,
     precision: Literal["float32", "float16", "bfloat16"] | None = None,
+    skip_padding: bool = False,
+    last_position: Sequence[str] | None = None,
     check_floats: bool | None = None,
     seed: int | None = None,
     memory_limit: int | None = None,

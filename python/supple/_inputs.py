@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from supple._core import InputError, Model, UnsupportedError
+from supple._core import InputError, UnsupportedError
 
 
 def as_dict(values: object) -> dict[str, Any]:
@@ -15,15 +15,16 @@ def as_dict(values: object) -> dict[str, Any]:
     return dict(values)
 
 
-def as_array(model: Model, name: str, value: Any) -> NDArray[Any]:
+def as_array(name: str, value: Any, declared: np.dtype[Any] | None) -> NDArray[Any]:
     """Tensors keep their type. Python's own numbers take the input's, unless that would change their kind."""
     try:
         if isinstance(value, np.generic):
             return np.asarray(value)
         if hasattr(value, "__dlpack__"):
             return np.from_dlpack(value)
+        if declared == np.dtype(object):
+            return np.asarray(value, object)
         array = np.asarray(value)
-        declared = {info.name: info.dtype for info in model.inputs + model.optional_inputs}.get(name)
         if declared is None or not isinstance(value, list | tuple | int | float):
             return array
         kinds = {"b": "b", "i": "biu", "u": "biu"}.get(declared.kind, "biuf")

@@ -6,6 +6,7 @@
 #include "api/devices.hpp"
 #include "api/operators.hpp"
 #include "base/error.hpp"
+#include "base/objects.hpp"
 #include "observe/failure_dump.hpp"
 
 namespace supple::api {
@@ -37,6 +38,32 @@ std::string declared_shape(const std::vector<Dimension>& shape) {
     text += (text.empty() ? "" : ", ") + (size ? std::to_string(*size) : name.empty() ? "?" : escape(name));
   }
   return "[" + text + "]";
+}
+
+/// `types` are the tensor's own, and then those of what it holds.
+bool fits(const Tensor& tensor, std::span<const DataType> types) {
+  if (tensor.type() != types[0] || !tensor.is_on_host()) return false;
+  if (!is_container(types[0])) return std::ssize(tensor.shape()) <= max_rank;
+  const std::span items = handles_of(tensor);
+  if (tensor.shape().size() != 1 || std::ranges::count(items, nullptr) > 0) return false;
+  if (types[0] == DataType::sequence)
+    return std::ranges::all_of(items, [&](Item item) { return fits(*item, types.subspan(1)); });
+  return items.size() == 2 && fits(*items[0], types.subspan(1)) && fits(*items[1], types.subspan(2));
+}
+
+/// An input as programs see it, for which a container is a vector of handles.
+TensorInfo program_view(TensorInfo info) {
+  if (info.may_be_none) info.dtype = DataType::optional;
+  if (is_container(info.dtype.value())) info.shape = std::vector<Dimension>(1);
+  return info;
+}
+
+void check_items(const TensorInfo& info, const Tensor& container) {
+  std::vector types = info.holds;
+  types.insert(types.begin(), container.type());
+  if (!fits(container, types))
+    fail<InputError>("input {} must be a {} on the host, but holds something else", quote(info.name),
+                     type_name(info));
 }
 
 }  // namespace
@@ -86,12 +113,21 @@ void Engine::check_input(int input, const Tensor& tensor) const {
                      device_of(tensor), device_->name());
   }
   check_input(input, tensor.type(), tensor.shape());
+  if (is_container(tensor.type())) check_items(source_.inputs[input], tensor);
+}
+
+Tensor Engine::admit_optional(int input, const Tensor& tensor) const {
+  if (!tensor) return make_container(DataType::optional, {});
+  check_input(input, tensor);
+  return make_container(DataType::optional, {tensor.is_on_host() ? tensor : to_device(tensor, "cpu")});
 }
 
 void Engine::check_input(int input, DataType type, const Tensor::Shape& shape) const {
-  const auto& [name, dtype, declared] = source_.inputs[input];
-  if (type != *dtype)
-    fail<InputError>("input {} has type {}, but the model needs {}", quote(name), type, *dtype);
+  const TensorInfo& info = source_.inputs[input];
+  const std::string& name = info.name;
+  const auto& declared = info.shape;
+  if (type != *info.dtype)
+    fail<InputError>("input {} has type {}, but the model needs {}", quote(name), type, type_name(info));
   if (!declared) {
     if (std::ssize(shape) <= max_rank) return;
     fail<InputError>("input {} has {} dimensions, and the limit is {}", quote(name), shape.size(), max_rank);
@@ -114,7 +150,7 @@ onnx::Part Engine::part(const Request& request) const {
   onnx::Part part{std::make_shared<const onnx::Schedule>(main, std::move(outputs))};
   for (const int input : request.inputs) {
     part.inputs.push_back(main.inputs[input]);
-    part.input_infos.push_back(source_.inputs[input]);
+    part.input_infos.push_back(program_view(source_.inputs[input]));
   }
   for (const auto& watcher : request.watchers) {
     part.taps.emplace_back([watcher](const onnx::SourceNode& node) { return watcher->tap(node); });

@@ -46,6 +46,8 @@ class Engine {
   /// Throws `InputError` unless the tensor has the declared type, rank and fixed sizes.
   void check_input(int input, const Tensor& tensor) const;
   void check_input(int input, DataType type, const Tensor::Shape& shape) const;
+  /// For an input that may be none: checks the tensor, unless it is null, and gives it as programs take it.
+  Tensor admit_optional(int input, const Tensor& tensor) const;
 
   /// With every required input, and every output.
   const Request& plain_request() const { return plain_request_; }

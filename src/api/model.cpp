@@ -177,7 +177,13 @@ std::string Model::inspect(Stage stage, bool dot, const NamedTensors& examples) 
   std::vector<Tensor> ordered;
   if (!examples.empty()) {
     for (const int input : engine->plain_request().inputs) {
-      Tensor& example = ordered.emplace_back(examples[engine->source().inputs[input].name]);
+      const TensorInfo& info = engine->source().inputs[input];
+      if (info.may_be_none) {
+        const auto given = std::ranges::find(examples, info.name, &NamedTensor::name);
+        ordered.push_back(engine->admit_optional(input, given != examples.end() ? given->tensor : Tensor()));
+        continue;
+      }
+      Tensor& example = ordered.emplace_back(examples[info.name]);
       engine->check_input(input, example);
       if (!example.is_on_host()) example = to_device(example, "cpu");
     }

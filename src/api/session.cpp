@@ -16,6 +16,9 @@ bool overlap(const Tensor& a, const Tensor& b) {
   return start(a) < start(b) + b.size_in_bytes() && start(b) < start(a) + a.size_in_bytes();
 }
 
+/// Whether an output leaves its state as it was.
+bool is_dummy(const Slot& output) { return output.size_in_bytes() == 0 && !is_container(output.type); }
+
 int position(const std::vector<int>& list, int value) {
   return static_cast<int>(std::ranges::find(list, value) - list.begin());
 }
@@ -31,12 +34,14 @@ Session::Session(std::shared_ptr<Engine> engine, std::vector<State> states)
       state_of_output_(engine_->source().outputs.size()),
       fed_(state_of_input_.size()),
       is_fed_(fed_.size()),
+      objects_(device_.host_allocator()),
       made_(state_of_output_.size()) {
   for (State& state : states_) state_of_input_[state.input] = state_of_output_[state.output] = &state;
 }
 
 NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options,
                           const std::atomic<bool>* cancelled) {
+  const ObjectStore::Run objects(objects_);
   const auto on_exit = [](Session* self) { self->release(); };
   const std::unique_ptr<Session, decltype(on_exit)> guard(this, on_exit);
   require<InputError>(options.timeout.value_or(0) >= 0, "the timeout must not be negative");
@@ -122,13 +127,13 @@ void Session::gather_inputs(const NamedTensors& inputs) {
     const int input = engine_->find_input(name, guess);
     guess = input + 1;
     if (is_fed_[input]) fail<InputError>("input {} is given twice", quote(name));
-    engine_->check_input(input, tensor);
-    is_fed_[input] = true;
-    fed_[input].from_tensor(tensor, device_, executor_.stream());
+    feed(input, tensor);
   }
   request_.inputs.clear();
   input_slots_.clear();
   for (int input = 0; input < engine_->input_count(); ++input) {
+    if (!is_fed_[input] && engine_->source().inputs[input].may_be_none && !engine_->is_optional(input))
+      feed(input, {});
     State* state = state_of_input_[input];
     if (is_fed_[input] || (state != nullptr && state->has_value)) {
       request_.inputs.push_back(input);
@@ -137,6 +142,14 @@ void Session::gather_inputs(const NamedTensors& inputs) {
       fail<InputError>("input {} is missing", quote(engine_->source().inputs[input].name));
     }
   }
+}
+
+void Session::feed(int input, const Tensor& tensor) {
+  const bool may_be_none = engine_->source().inputs[input].may_be_none;
+  may_be_none ? optionals_.push_back(engine_->admit_optional(input, tensor))
+              : engine_->check_input(input, tensor);
+  is_fed_[input] = true;
+  fed_[input].from_tensor(may_be_none ? optionals_.back() : tensor, device_, executor_.stream());
 }
 
 void Session::gather_outputs(const NamedTensors& inputs, const RunOptions& options) {
@@ -163,7 +176,9 @@ void Session::gather_outputs(const NamedTensors& inputs, const RunOptions& optio
   request_.carried.clear();
   for (const int output : request_.outputs) {
     State* state = state_of_output_[output];
-    if (state != nullptr && (state->has_value || is_fed_[state->input])) {
+    // Handles do not grow in place, since each run gives them new objects to lead to.
+    if (state != nullptr && (state->has_value || is_fed_[state->input]) &&
+        !holds_handles(*engine_->source().inputs[state->input].dtype)) {
       request_.carried.emplace_back(position(request_.inputs, state->input), output_slots_.size());
     }
     output_slots_.push_back(state != nullptr ? &state->next : &made_[output]);
@@ -177,6 +192,8 @@ void Session::gather_outputs(const NamedTensors& inputs, const RunOptions& optio
     if (!buffer.is_on_host() && buffer.gpu() != device_.gpu())
       fail<InputError>("into: {} is on {}, but the model runs on {}", quote(name), device_of(buffer),
                        device_.name());
+    if (holds_handles(buffer.type()))
+      fail<InputError>("into: {} cannot take a {}", quote(name), buffer.type());
     result->into = &buffer;
     const auto clashes = [&](const NamedTensor& other) {
       return &other.tensor != &buffer && overlap(other.tensor, buffer);
@@ -197,23 +214,30 @@ Session::Entry& Session::entry() {
   return *entries_.emplace_back(std::make_unique<Entry>(request_, engine_->function(request_)));
 }
 
-NamedTensors Session::collect(const runtime::Program& program) {
+/// Does all that could fail before the states advance.
+void Session::prepare_states() {
   runtime::Stream& stream = executor_.stream();
   for (State& state : states_) {
-    if (state.next.size_in_bytes() > 0) {
+    if (!is_dummy(state.next)) {
       engine_->check_input(state.input, state.next.type, state.next.shape);
+      own_objects(state.next, device_, stream);
     } else if (is_fed_[state.input]) {  // The state stays as it was fed, in memory that must become its own.
       fed_[state.input].own(device_, stream);
+      own_objects(fed_[state.input], device_, stream);
     }
   }
+}
 
+NamedTensors Session::collect(const runtime::Program& program) {
+  runtime::Stream& stream = executor_.stream();
+  prepare_states();
   NamedTensors outputs;
   outputs.reserve(results_.size());
   for (const auto& [output, into] : results_) {
     const std::string& name = engine_->source().outputs[output].name;
     Slot& slot = value_of(output, program);
     if (const auto declared = engine_->source().outputs[output].dtype;
-        slot.type != declared.value_or(slot.type) &&
+        slot.type != declared.value_or(slot.type) && slot.type != DataType::optional &&
         program.outputs[position(request_.outputs, output)].opaque) {
       fail<RunError>(
           "output {} is {}, but the model declares {}: an operator may have returned the wrong type",
@@ -223,9 +247,10 @@ NamedTensors Session::collect(const runtime::Program& program) {
       fail<InputError>("into: output {} is {} {}, but its buffer is {} {}", quote(name), slot.type,
                        to_string(slot.shape), into->type(), to_string(into->shape()));
     }
-    outputs.push_back({name, into != nullptr          ? *into
-                             : leaves_outputs_on_gpu_ ? slot.to_tensor(device_)
-                                                      : slot.to_host(device_, stream)});
+    outputs.push_back({name, into != nullptr            ? *into
+                             : holds_handles(slot.type) ? take_objects(slot, device_, stream)
+                             : leaves_outputs_on_gpu_   ? slot.to_tensor(device_)
+                                                        : slot.to_host(device_, stream)});
   }
   // Only now, as a buffer may be an input's memory, and a run that fails must not have touched that.
   for (const auto& [output, into] : results_) {
@@ -252,7 +277,7 @@ Slot& Session::value_of(int output, const runtime::Program& program) {
 /// Does not throw, so that either every state advances or none does.
 void Session::commit(const runtime::Program& program) {
   for (State& state : states_) {
-    const bool is_empty = state.next.size_in_bytes() == 0;
+    const bool is_empty = is_dummy(state.next);
     const bool appended = program.outputs[position(request_.outputs, state.output)].appended;
     if (is_fed_[state.input] && (is_empty || appended)) {
       std::swap(state.current, fed_[state.input]);
@@ -285,6 +310,7 @@ void Session::release() {
     is_fed_[input] = false;
   }
   for (const Result& result : results_) made_[result.output].borrow(nullptr);
+  optionals_.clear();
   request_.watchers.clear();
   // Only now, so that the program after a repair could share the weights of the one before.
   std::erase_if(entries_, [&](const auto& known) { return engine_->is_stale(known->request); });
@@ -309,7 +335,8 @@ Tensor Session::state(std::string_view name) {
   if (!state.has_value) fail<InputError>("input {} has not been fed yet", quote(name));
   Slot copy;
   copy.assign(state.current, device_, executor_.stream());
-  return copy.to_host(device_, executor_.stream());
+  return holds_handles(copy.type) ? take_objects(copy, device_, executor_.stream())
+                                  : copy.to_host(device_, executor_.stream());
 }
 
 void Session::set_state(std::string_view name, const Tensor& value) {
@@ -319,6 +346,7 @@ void Session::set_state(std::string_view name, const Tensor& value) {
   if (!value.is_on_host()) executor_.stream().wait_for(nullptr);
   slot.from_tensor(value, device_, executor_.stream());
   slot.own(device_, executor_.stream());
+  own_objects(slot, device_, executor_.stream());
   executor_.stream().synchronize();
   state.current = std::move(slot);
   state.has_value = true;
@@ -329,9 +357,10 @@ void Session::select(std::span<const int64_t> rows) {
   for (State& state : states_) {
     if (!state.has_value) continue;
     try {
-      const Slot& slot =
+      Slot& slot =
           selected.emplace_back(&state, select_rows(state.current, rows, device_, executor_.stream())).second;
       engine_->check_input(state.input, slot.type, slot.shape);
+      own_objects(slot, device_, executor_.stream());
     } catch (const InputError&) {
       rethrow_within(fmt::format("selecting from {}", quote(engine_->source().inputs[state.input].name)));
     }
@@ -348,7 +377,9 @@ std::unique_ptr<Session> Session::copy() {
   std::vector<State> states;
   for (const State& state : states_) {
     State& twin = states.emplace_back(State{state.input, state.output, state.has_value});
-    if (state.has_value) twin.current.assign(state.current, device_, executor_.stream());
+    if (!state.has_value) continue;
+    twin.current.assign(state.current, device_, executor_.stream());
+    own_objects(twin.current, device_, executor_.stream());
   }
   executor_.stream().synchronize();
   return std::make_unique<Session>(engine_, std::move(states));

@@ -2,6 +2,7 @@
 
 #include "api/state.hpp"
 #include "api/status.hpp"
+#include "base/objects.hpp"
 
 namespace supple::api {
 
@@ -43,6 +44,7 @@ class Session {
 
   void follow_caller(const NamedTensors& inputs, const RunOptions& options);
   void gather_inputs(const NamedTensors& inputs);
+  void feed(int input, const Tensor& tensor);
   void gather_outputs(const NamedTensors& inputs, const RunOptions& options);
   Entry& entry();
   const runtime::Program& execute(const runtime::Supervision& supervision);
@@ -50,6 +52,7 @@ class Session {
   bool needs_repair();
   bool take_status();
   NamedTensors collect(const runtime::Program& program);
+  void prepare_states();
   runtime::Slot& value_of(int output, const runtime::Program& program);
   void commit(const runtime::Program& program);
   void release();
@@ -67,6 +70,8 @@ class Session {
   // These belong to the run under way, and keep their memory for the next.
   std::vector<runtime::Slot> fed_;
   std::vector<bool> is_fed_;
+  std::vector<Tensor> optionals_;
+  ObjectStore objects_;
   std::vector<runtime::Slot> made_;
   std::vector<Result> results_;
   bool leaves_outputs_on_gpu_ = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/objects.hpp"
 
 namespace supple::api {
 namespace {
@@ -41,6 +42,8 @@ std::vector<State> match_states(const Engine& engine, const std::map<std::string
                               [&](const State& s) { return s.input == input || s.output == output; })) {
         fail<InputError>("carry: {} or its output is carried twice", quote(*name));
       }
+      if (engine.source().inputs[input].may_be_none || engine.source().outputs[output].may_be_none)
+        fail<InputError>("carry: {} or its output is an optional, which cannot be carried", quote(*name));
       const auto wanted = engine.source().inputs[input].dtype;
       if (const auto given = engine.source().outputs[output].dtype; given && given != wanted) {
         fail<InputError>("carry: the output is {}, but {} is {}", *given, quote(*name), *wanted);
@@ -54,6 +57,7 @@ std::vector<State> match_states(const Engine& engine, const std::map<std::string
 
 runtime::Slot select_rows(const runtime::Slot& source, std::span<const int64_t> rows, runtime::Device& device,
                           runtime::Stream& stream) {
+  require<InputError>(!is_container(source.type), "it is a {}, which has no rows", source.type);
   require<InputError>(!source.shape.empty(), "it is a scalar, which has no rows");
   // Spare room along a later axis is kept, so that the next append need not move everything again.
   runtime::Slot result{.type = source.type, .shape = source.shape};
@@ -73,6 +77,24 @@ runtime::Slot select_rows(const runtime::Slot& source, std::span<const int64_t> 
     result.room = source.room;
   }
   return result;
+}
+
+Tensor take_objects(runtime::Slot& slot, runtime::Device& device, runtime::Stream& stream) {
+  const Tensor handles = slot.to_host(device, stream);
+  if (handles.type() != DataType::optional) return handles.clone();
+  return handles.size() > 0 ? handles_of(handles)[0]->clone() : Tensor();
+}
+
+void own_objects(runtime::Slot& slot, runtime::Device& device, runtime::Stream& stream) {
+  if (!holds_handles(slot.type)) return;
+  runtime::Slot own;
+  own.assign(slot, device, stream);
+  const Tensor objects = take_objects(own, device, stream);
+  own.from_tensor(objects, device, stream);
+  own.own(device, stream);
+  stream.synchronize();
+  own.owner = Memory(std::make_shared<std::pair<Memory, Tensor>>(own.owner, objects), own.data);
+  slot = std::move(own);
 }
 
 }  // namespace supple::api

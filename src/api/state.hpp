@@ -20,4 +20,11 @@ std::vector<State> match_states(const Engine& engine, const std::map<std::string
 runtime::Slot select_rows(const runtime::Slot& source, std::span<const int64_t> rows, runtime::Device& device,
                           runtime::Stream& stream);
 
+/// The value of a slot of handles, which depends on nothing that they lead to. An optional gives its item, or
+/// null.
+Tensor take_objects(runtime::Slot& slot, runtime::Device& device, runtime::Stream& stream);
+
+/// If the slot holds handles, makes it keep what they lead to.
+void own_objects(runtime::Slot& slot, runtime::Device& device, runtime::Stream& stream);
+
 }  // namespace supple::api

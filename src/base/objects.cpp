@@ -34,6 +34,7 @@ Tensor make_container(DataType type, std::vector<Tensor> items) {
   for (const Tensor& item : owner->items) {
     require<InputError>(item && (item.data() != nullptr || item.size() == 0),
                         "a {} cannot hold a null tensor", type);
+    require<InputError>(item.is_on_host(), "a {} holds only tensors on the host", type);
     owner->handles.push_back(&item);
   }
   return {type, {std::ssize(owner->handles)}, static_cast<void*>(owner->handles.data()), owner};
@@ -77,13 +78,25 @@ Tensor clone_objects(const Tensor& tensor) {
   return make_container(tensor.type(), std::move(items));
 }
 
-String ObjectStore::add(std::string_view text) {
+Tensor keep_for_run(const Tensor& tensor) {
+  ObjectStore& store = ObjectStore::current();
+  Tensor copy = *store.add(tensor);
+  if (copy.type() == DataType::string) {
+    for (String& text : copy.values<String>()) text = store.add(text);
+  } else if (is_container(copy.type())) {
+    for (Item* next = handles_of(copy).data(); const Tensor& item : items_of(tensor))
+      *next++ = store.add(keep_for_run(item));
+  }
+  return copy;
+}
+
+String ObjectStore::add(std::string_view text, std::string_view suffix) {
   String handle;
-  if (text.empty()) return handle;
-  const std::size_t size = text.size();
+  const std::size_t size = text.size() + suffix.size();
+  if (size == 0) return handle;
   auto* record = reinterpret_cast<char*>(allocate(static_cast<std::int64_t>(sizeof size + size)));
   std::memcpy(record, &size, sizeof size);
-  std::ranges::copy(text, record + sizeof size);
+  std::ranges::copy(suffix, std::ranges::copy(text, record + sizeof size).out);
   handle.record_ = record;
   return handle;
 }

@@ -30,7 +30,7 @@ class ObjectStore {
   explicit ObjectStore(const Allocator& allocator = Allocator()) : allocator_(allocator) {}
 
   /// These copy their argument, though not what its own handles lead to.
-  String add(std::string_view text);
+  String add(std::string_view text, std::string_view suffix = {});
   Item add(const Tensor& tensor);
   /// A tensor whose elements are for the caller to set.
   Item add(DataType type, Tensor::Shape shape);

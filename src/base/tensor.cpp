@@ -4,12 +4,14 @@
 
 #include "base/error.hpp"
 #include "base/memory.hpp"
+#include "base/objects.hpp"
 
 namespace supple {
 
 Tensor::Tensor(DataType type, Shape shape) : Tensor(type, std::move(shape), nullptr) {
   Memory memory = Allocator().allocate(size_in_bytes());
   data_ = memory.get();
+  if (holds_handles(type)) std::fill_n(memory.get(), size_in_bytes(), std::byte{0});
   owner_ = std::move(memory);
 }
 
@@ -26,6 +28,7 @@ Tensor::Tensor(DataType type, Shape shape, void* data, std::shared_ptr<const voi
 Tensor Tensor::clone() const {
   if (!*this) return {};
   expect_type(type_);
+  if (holds_handles(type_)) return clone_objects(*this);
   Tensor copy(type_, shape_);
   std::copy_n(static_cast<const std::byte*>(data_), size_in_bytes(), static_cast<std::byte*>(copy.data_));
   return copy;

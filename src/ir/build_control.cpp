@@ -2,57 +2,10 @@
 
 #include "base/error.hpp"
 #include "ir/build.hpp"
+#include "ir/form.hpp"
 
 namespace supple::ir {
 namespace {
-
-/// What is common to the tensors that may take one place: branches' results, or a state from trip to trip.
-struct Form {
-  DataType type{};
-  bool opaque = false;
-  std::vector<std::optional<Dim>> sizes;  // Nothing where they differ.
-
-  /// Sizes with symbols from `first_local` on mean nothing outside their graph.
-  Form(Value value, int first_local) : type(value.type()), opaque(value.opaque()) {
-    for (const Dim size : value.shape()) {
-      sizes.push_back(size.newest_symbol() < first_local ? std::optional(size) : std::nullopt);
-    }
-  }
-
-  /// Makes room for `value` too, and returns whether that changed anything.
-  bool admit(Value value) {
-    if (opaque) return false;
-    if (value.opaque() || value.type() != type || value.rank() != std::ssize(sizes)) return opaque = true;
-    bool changed = false;
-    for (int axis = 0; axis < value.rank(); ++axis) {
-      if (sizes[axis] && sizes[axis] != value.size(axis)) {
-        sizes[axis].reset();
-        changed = true;
-      }
-    }
-    return changed;
-  }
-
-  std::optional<std::vector<bool>> changing() const {
-    std::vector<bool> changes;
-    for (const auto& size : sizes) changes.push_back(!size);
-    return opaque ? std::nullopt : std::optional(changes);
-  }
-
-  void admit(const std::optional<std::vector<bool>>& changes) {
-    opaque = opaque || !changes;
-    for (std::size_t axis = 0; changes && axis < std::min(sizes.size(), changes->size()); ++axis) {
-      if ((*changes)[axis]) sizes[axis].reset();
-    }
-  }
-
-  Value make(Module& module, Node* producer) const {
-    if (opaque) return module.add_opaque(producer, type);
-    Shape shape;
-    for (const auto& size : sizes) shape.push_back(size ? *size : module.symbols().add_late({0, max_size}));
-    return module.add_value(producer, type, std::move(shape));
-  }
-};
 
 /// A nested graph that cannot be right fails only the runs that enter it.
 void fill(Module& module, Graph& graph, const std::function<Values()>& make) {
@@ -91,7 +44,7 @@ Values branch(Module& module, Dim choice, const std::vector<std::function<Values
     }
     require<ModelError>(forms->size() == outputs.size(), "the branches have {} and {} outputs", forms->size(),
                         outputs.size());
-    for (std::size_t k = 0; k < outputs.size(); ++k) (*forms)[k].admit(outputs[k]);
+    for (std::size_t k = 0; k < outputs.size(); ++k) (*forms)[k].admit(Form(outputs[k], first_local));
   }
   if (!forms) module.require(0, graphs[0].nodes.back()->as<Require>()->message);  // Every branch fails.
 
@@ -126,7 +79,8 @@ Values loop(Module& module, Dim trips, Values states, const std::function<Trip(V
       return outputs;
     });
     changed = false;
-    for (std::size_t i = 0; i < trip.states.size(); ++i) changed |= forms.at(i).admit(trip.states[i]);
+    for (std::size_t i = 0; i < trip.states.size(); ++i)
+      changed |= forms.at(i).admit(Form(trip.states[i], first_local));
   }
 
   if (identity != nullptr) {

@@ -40,6 +40,13 @@ void assign_blame(Op& op, math::Origin origin) {
   }
 }
 
+/// Whether it does more with its inputs' elements than move or convert them. A `Map` checks its own.
+bool computes(const Operation& operation) {
+  if (const auto* op = std::get_if<Scatter>(&operation)) return op->reducer.has_value();
+  const auto is_any = [&]<class... Ops>() { return (std::holds_alternative<Ops>(operation) || ...); };
+  return is_any.operator()<Reduce, Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool, Top>();
+}
+
 Range range_of(DataType type) {
   if (type == DataType::boolean) return {0, 1};
   if (size_of(type) == 8) return {};
@@ -75,6 +82,10 @@ Value Module::emit(Operation operation, Values inputs, DataType type, Shape shap
 }
 
 Node& Module::emit(Operation operation, Values inputs) {
+  for (const Value x : computes(operation) ? std::span(inputs) : std::span<Value>()) {
+    if (x && (is_narrow(x.type()) || holds_handles(x.type())))
+      fail<ModelError>("it is not defined for {}", x.type());
+  }
   if (!origins.empty()) std::visit([&](auto& op) { assign_blame(op, token_of(origins.back())); }, operation);
   Node& node = nodes_.emplace_back(Node{std::move(operation), std::move(inputs), {}, {}, origins});
   levels_.back().graph->nodes.push_back(&node);

@@ -1,3 +1,4 @@
 supple_layer(onnx
-  SOURCES expand.cpp functions.cpp import.cpp order.cpp proto.cpp schedule.cpp tensors.cpp
+  SOURCES declarations.cpp expand.cpp functions.cpp import.cpp old_opsets.cpp order.cpp
+          proto.cpp schedule.cpp tensors.cpp
   USES supple_ops protozero::protozero)

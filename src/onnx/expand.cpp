@@ -111,6 +111,10 @@ class Expander {
     const ops::Call call{module_, lookup(node.inputs), expand_body};
     if (std::ranges::any_of(call.inputs, [](Value input) { return input && input.opaque(); }))
       throw ir::Undecided{};
+    for (const Value input : call.inputs) {
+      if (input && is_container(input.type()) && !node.takes_containers)
+        fail<ModelError>("it takes tensors, not a {}", input.type());
+    }
     const Values results = node.expand(call);
     call.finish ? pending.push_back({&node, call.finish}) : define(node, results);
   }

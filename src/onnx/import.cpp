@@ -2,7 +2,9 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "onnx/declarations.hpp"
 #include "onnx/functions.hpp"
+#include "onnx/old_opsets.hpp"
 #include "onnx/order.hpp"
 #include "onnx/source.hpp"
 
@@ -38,16 +40,10 @@ std::string_view name_of(const NodeProto& node) {
 
 std::string label_of(const NodeProto& node) { return operator_name(node) + " " + quote(name_of(node)); }
 
-std::optional<DataType> known_type(int64_t number) {
-  return find_type(number) != nullptr ? std::optional(find_type(number)->type) : std::nullopt;
-}
-
-ir::Declared declaration_of(const ValueInfoProto& info) {
-  ir::Declared declared{known_type(info.type).value_or(DataType::float32)};
-  if (!info.shape) return declared;
-  for (const auto& [size, name] : *info.shape)
-    declared.shape.push_back(std::clamp<int64_t>(size, 0, max_size));
-  return declared;
+/// Of the domains, other than the default one, whose operators Supple knows by version.
+std::optional<int> newest_version(std::string_view domain) {
+  if (domain == "ai.onnx.ml") return 5;
+  return domain == "ai.supple" || domain.starts_with("ai.onnx.preview") ? std::optional(1) : std::nullopt;
 }
 
 std::optional<DataType> declared_type(const Scope& scope, std::string_view name) {
@@ -111,19 +107,9 @@ class Importer {
   }
 
   TensorInfo describe(const ValueInfoProto& proto, const char* role) {
-    TensorInfo info{std::string(proto.name)};
-    noting_gaps(
-        [&] {
-          if (proto.other_kind != nullptr) fail<UnsupportedError>("{} values", proto.other_kind);
-          if (proto.type != 0) info.dtype = ops::data_type_from_onnx(proto.type);
-        },
-        [&] { return fmt::format("{} {}", role, quote(proto.name)); });
-    if (!proto.shape) return info;
-    info.shape.emplace();
-    for (const auto& [size, name] : *proto.shape) {
-      if (size > max_size) fail<ModelError>("{} {} has an axis of size {}", role, quote(proto.name), size);
-      info.shape->push_back({size >= 0 ? std::optional(size) : std::nullopt, std::string(name)});
-    }
+    TensorInfo info;
+    noting_gaps([&] { info = onnx::describe(proto); },
+                [&] { return fmt::format("{} {}", role, quote(proto.name)); });
     return info;
   }
 
@@ -148,9 +134,6 @@ class Importer {
   SourceGraph& import_graph(const GraphProto& proto, const Scope& outer) {
     Scope scope{&outer, outer.opsets, outer.arguments, outer.depth + 1, &proto};
     SourceGraph& graph = model_.graphs.emplace_back();
-    if (proto.has_sparse_initializers) {
-      throw UnsupportedError("the model needs what Supple lacks: sparse initializers");
-    }
     for (const ValueInfoProto& input : proto.inputs) {
       require<ModelError>(!input.name.empty(), "an input has no name");
       graph.inputs.push_back(define(scope, input.name));
@@ -224,12 +207,11 @@ class Importer {
     std::optional<StoredTensor> constant;
     noting_gaps(
         [&] {
-          if (proto.domain.empty() &&
-              (opset->second < ops::oldest_opset || opset->second > ops::newest_opset)) {
-            gaps_.insert(fmt::format("opset {}: only {} to {} load", opset->second, ops::oldest_opset,
-                                     ops::newest_opset));
-          } else if (proto.domain == "ai.supple" && opset->second != 1) {
-            fail<UnsupportedError>("its domain has only version 1");
+          if (proto.domain.empty() && (opset->second < 1 || opset->second > ops::newest_opset)) {
+            gaps_.insert(fmt::format("opset {}: only 1 to {} load", opset->second, ops::newest_opset));
+          } else if (const auto newest = newest_version(proto.domain);
+                     newest && (opset->second < 1 || opset->second > *newest)) {
+            fail<UnsupportedError>("its domain has only version {}{}", *newest > 1 ? "1 to " : "", *newest);
           } else if (proto.domain.empty() && proto.op_type == "Constant") {
             constant = read_constant(proto, scope);
           } else {
@@ -257,6 +239,8 @@ class Importer {
     const ValueId first_local = model_.value_count;
     const std::size_t first_graph = model_.graphs.size();
     for (const auto& [name, attribute] : attributes_of(proto, scope)) {
+      // An optional takes its type from what it is given.
+      if (attribute->kind == AttributeProto::type && operator_name(proto) == "Optional") continue;
       attributes.add(std::string(name), convert(name, *attribute, scope));
     }
     for (std::size_t i = first_graph; i < model_.graphs.size(); ++i)
@@ -264,9 +248,12 @@ class Importer {
 
     const auto parse = [&](const ops::Operator* op) {
       require<UnsupportedError>(op != nullptr && opset >= op->signature.since, "no such operator");
+      if (proto.domain.empty() && opset < ops::oldest_opset && op->signature.since > 0)
+        admit_old_node(proto.op_type, attributes);
       check_signature(op->signature, node.inputs, attributes.output_count());
       node.expand = op->parse(attributes);
       node.effect = std::max(node.effect, op->signature.effect);
+      node.takes_containers = op->signature.containers;
       std::string unread;
       for (const std::string& name : attributes.unread())
         unread += (unread.empty() ? "" : ", ") + quote(name);
@@ -332,6 +319,7 @@ class Importer {
       case AttributeProto::texts:
         return std::vector<std::string>(proto.text_values.begin(), proto.text_values.end());
       case AttributeProto::tensor:
+      case AttributeProto::sparse_tensor:
         if (proto.tensor_value) return tensors_.read(*proto.tensor_value).to_tensor();
         break;
       case AttributeProto::graph:
@@ -352,21 +340,7 @@ class Importer {
     const AttributeList attributes = attributes_of(node, scope);
     require<ModelError>(attributes.size() == 1 && node.outputs.size() == 1,
                         "it needs one attribute and one output");
-    const auto [name, value] = attributes[0];
-    if (name == "value" && value->tensor_value) return tensors_.read(*value->tensor_value);
-    const bool is_float = name == "value_float" || name == "value_floats";
-    if (!is_float && name != "value_int" && name != "value_ints")
-      fail<UnsupportedError>("attribute {}", quote(name));
-    TensorProto tensor{.type = static_cast<int64_t>(is_float ? DataType::float32 : DataType::int64),
-                       .floats = value->real_values,
-                       .integers = value->integer_values};
-    if (name.ends_with('s')) {
-      tensor.shape = {is_float ? std::ssize(tensor.floats) : std::ssize(tensor.integers)};
-    } else {  // A zero may be left out of the file.
-      tensor.floats.resize(1);
-      tensor.integers.resize(1);
-    }
-    return tensors_.read(tensor);
+    return tensors_.read_constant(attributes[0].first, *attributes[0].second);
   }
 
   const ModelProto& proto_;

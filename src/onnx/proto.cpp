@@ -95,6 +95,22 @@ TensorProto read_tensor(pbf_reader message) {
   return tensor;
 }
 
+TensorProto read_sparse_tensor(pbf_reader message) {
+  TensorProto values;
+  const auto layout = std::make_shared<SparseLayout>();
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes(1): values = read_tensor(message.get_message()); break;
+      case bytes(2): layout->indices = read_tensor(message.get_message()); break;
+      case varint(3): layout->shape.push_back(message.get_int64()); break;
+      case bytes(3): append(layout->shape, message.get_packed_int64()); break;
+      default: message.skip();
+    }
+  }
+  values.sparse = layout;
+  return values;
+}
+
 ValueInfoProto::Dimension read_dimension(pbf_reader message) {
   ValueInfoProto::Dimension dimension;
   while (message.next()) {
@@ -122,14 +138,34 @@ void read_tensor_type(pbf_reader message, ValueInfoProto& info) {
   }
 }
 
+void read_type(pbf_reader message, ValueInfoProto& info);
+
+/// `item_field` is the one that has the type of what it holds.
+void read_container_type(pbf_reader message, DataType container, std::uint32_t item_field,
+                         ValueInfoProto& info) {
+  require<ModelError>(std::ssize(info.containers) < max_depth, "types are nested more than {} deep",
+                      max_depth);
+  info.containers.push_back(container);
+  while (message.next()) {
+    if (message.tag_and_type() == bytes(item_field)) {
+      read_type(message.get_message(), info);
+    } else if (message.tag_and_type() == varint(1)) {
+      info.key_type = message.get_int64();
+    } else {
+      message.skip();
+    }
+  }
+}
+
 void read_type(pbf_reader message, ValueInfoProto& info) {
   while (message.next()) {
     switch (message.tag_and_type()) {
       case bytes(1): read_tensor_type(message.get_message(), info); continue;
-      case bytes(4): info.other_kind = "sequence"; break;
-      case bytes(5): info.other_kind = "map"; break;
+      case bytes(4): read_container_type(message.get_message(), DataType::sequence, 1, info); continue;
+      case bytes(5): read_container_type(message.get_message(), DataType::map, 2, info); continue;
+      case bytes(9): read_container_type(message.get_message(), DataType::optional, 1, info); continue;
+      case bytes(7): info.other_kind = "opaque"; break;
       case bytes(8): info.other_kind = "sparse tensor"; break;
-      case bytes(9): info.other_kind = "optional"; break;
       default: break;
     }
     message.skip();
@@ -168,6 +204,9 @@ AttributeProto read_attribute(pbf_reader message, int depth) {
         break;
       case bytes(6):
       case bytes(11): attribute.graph_values.push_back(read_graph(message.get_message(), depth + 1)); break;
+      case bytes(22):
+        attribute.tensor_value = std::make_unique<TensorProto>(read_sparse_tensor(message.get_message()));
+        break;
       case varint(20): attribute.kind = message.get_int64(); break;
       case bytes(21): attribute.reference = text(message); break;
       default: message.skip();
@@ -196,7 +235,9 @@ NodeProto read_node(pbf_reader message, int depth) {
 GraphProto read_graph(pbf_reader message, int depth) {
   require<ModelError>(depth <= max_depth, "graphs are nested more than {} deep", max_depth);
   GraphProto graph;
-  const auto declare = [&](const ValueInfoProto& info) { graph.declared_types[info.name] = info.type; };
+  const auto declare = [&](const ValueInfoProto& info) {
+    graph.declared_types[info.name] = info.containers.empty() ? info.type : 0;
+  };
   while (message.next()) {
     switch (message.tag_and_type()) {
       case bytes(1): graph.nodes.push_back(read_node(message.get_message(), depth)); break;
@@ -204,7 +245,7 @@ GraphProto read_graph(pbf_reader message, int depth) {
       case bytes(11): graph.inputs.push_back(read_value_info(message.get_message())); break;
       case bytes(12): graph.outputs.push_back(read_value_info(message.get_message())); break;
       case bytes(13): declare(read_value_info(message.get_message())); break;
-      case bytes(15): graph.has_sparse_initializers = true; [[fallthrough]];
+      case bytes(15): graph.initializers.push_back(read_sparse_tensor(message.get_message())); break;
       default: message.skip();
     }
   }

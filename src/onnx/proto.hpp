@@ -11,6 +11,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include <supple/data_type.hpp>
+
 namespace supple::onnx {
 
 using std::int64_t;
@@ -20,6 +22,8 @@ inline constexpr int max_depth = 64;
 
 using Pairs = std::vector<std::pair<std::string_view, std::string_view>>;
 using Opsets = std::map<std::string_view, int64_t>;
+
+struct SparseLayout;
 
 struct TensorProto {
   std::string_view name;
@@ -32,12 +36,34 @@ struct TensorProto {
   std::vector<std::string_view> strings;
   bool is_external = false;
   Pairs external_data;
+  /// If set, the tensor is sparse, and the other fields are of its stored values.
+  std::shared_ptr<const SparseLayout> sparse;
+};
+
+struct SparseLayout {
+  TensorProto indices;
+  std::vector<int64_t> shape;
 };
 
 struct GraphProto;
 
 struct AttributeProto {
-  enum Kind { undefined, real, integer, text, tensor, graph, reals, integers, texts, tensors, graphs };
+  enum Kind {
+    undefined,
+    real,
+    integer,
+    text,
+    tensor,
+    graph,
+    reals,
+    integers,
+    texts,
+    tensors,
+    graphs,
+    sparse_tensor,
+    sparse_tensors,
+    type
+  };
   std::string_view name;
   std::string_view reference;  ///< In a function: the caller's attribute that this stands for.
   int64_t kind = undefined;
@@ -65,7 +91,9 @@ struct ValueInfoProto {
     std::string_view name;
   };
   std::string_view name;
-  const char* other_kind = nullptr;  ///< "sequence" and so on, if it is no tensor.
+  const char* other_kind = nullptr;  ///< If it is neither a dense tensor nor containers of such.
+  std::vector<DataType> containers;  ///< The outermost first. The other fields are of what is innermost.
+  int64_t key_type = 0;
   int64_t type = 0;
   std::optional<std::vector<Dimension>> shape;
 };
@@ -76,7 +104,6 @@ struct GraphProto {
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
   std::unordered_map<std::string_view, int64_t> declared_types;  ///< Of the outputs and other values.
-  bool has_sparse_initializers = false;
 };
 
 struct FunctionProto {

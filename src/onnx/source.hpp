@@ -24,6 +24,7 @@ struct SourceNode {
   std::string op_type;
   std::string label;     ///< The two together, safe to print.
   ops::Effect effect{};  ///< The strongest, of itself and its graphs.
+  bool takes_containers = false;
   ValueIds inputs;
   ValueIds captures;  ///< The outer values that its graphs use.
   ValueIds outputs;

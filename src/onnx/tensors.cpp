@@ -1,5 +1,6 @@
 #include "onnx/tensors.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <cstring>
@@ -7,6 +8,7 @@
 
 #include <supple/objects.hpp>
 
+#include "base/elements.hpp"
 #include "base/error.hpp"
 #include "ops/attributes.hpp"
 
@@ -65,6 +67,65 @@ Tensor StoredTensor::to_tensor() const {
 }
 
 StoredTensor TensorReader::read(const TensorProto& proto) try {
+  return proto.sparse ? spread(read_dense(proto), *proto.sparse) : read_dense(proto);
+} catch (const ModelError&) {
+  rethrow_within(fmt::format("tensor {}", quote(proto.name)));
+}
+
+StoredTensor TensorReader::read_constant(std::string_view name, const AttributeProto& value) {
+  if ((name == "value" || name == "sparse_value") && value.tensor_value) return read(*value.tensor_value);
+  const bool is_list = name.ends_with('s');
+  const std::string_view kind = name.substr(0, name.size() - (is_list ? 1 : 0));
+  TensorProto tensor;
+  const auto take = [&](DataType type, const auto& source, auto& target) {
+    tensor.type = static_cast<int64_t>(type);
+    target = source;
+    is_list ? tensor.shape.push_back(std::ssize(source))
+            : target.resize(1);  // A zero may be left out of the file.
+    return read(tensor);
+  };
+  if (kind == "value_float") return take(DataType::float32, value.real_values, tensor.floats);
+  if (kind == "value_int") return take(DataType::int64, value.integer_values, tensor.integers);
+  if (kind == "value_string") return take(DataType::string, value.text_values, tensor.strings);
+  fail<UnsupportedError>("attribute {}", quote(name));
+}
+
+StoredTensor TensorReader::spread(const StoredTensor& values, const SparseLayout& layout) {
+  const int64_t size = element_count(layout.shape, values.type);
+  if (size < 0) fail<ModelError>("its shape {} is impossible", to_string(layout.shape));
+  const Tensor source = values.to_tensor();
+  const int width = size_of(values.type);
+  const Memory memory = allocator_.allocate(size * width);
+  std::fill_n(memory.get(), size * width, std::byte{0});
+
+  const Tensor indices =
+      source.size() > 0 ? read_dense(layout.indices).to_tensor() : Tensor(DataType::int64, {0});
+  const bool is_flat = indices.shape() == Tensor::Shape{source.size()};
+  if (!is_signed_integer(indices.type()) ||
+      !(is_flat || indices.shape() == Tensor::Shape{source.size(), std::ssize(layout.shape)})) {
+    fail<ModelError>("its indices are {} {}, for {} values", indices.type(), to_string(indices.shape()),
+                     source.size());
+  }
+  const Tensor::Shape extents = is_flat ? Tensor::Shape{size} : layout.shape;
+  for (int64_t i = 0, next = 0; i < source.size(); ++i) {
+    int64_t place = 0;
+    for (const int64_t extent : extents) {
+      const int64_t index = integer_at(indices.data(), indices.type(), next++);
+      require<ModelError>(size > 0 && 0 <= index && index < extent, "its index {} is outside [0, {})", index,
+                          extent);
+      place = place * extent + index;
+    }
+    std::copy_n(static_cast<const std::byte*>(source.data()) + i * width, width,
+                memory.get() + place * width);
+  }
+  // The text of strings stays with the stored values.
+  const ConstMemory owner(
+      std::make_shared<std::pair<Memory, Tensor>>(memory, holds_handles(values.type) ? source : Tensor()),
+      memory.get());
+  return {values.type, layout.shape, std::make_shared<Weight>(owner, size * width, allocator_)};
+}
+
+StoredTensor TensorReader::read_dense(const TensorProto& proto) {
   const DataType type = ops::data_type_from_onnx(proto.type);
   const int64_t count = element_count(proto.shape, type);
   if (count < 0) fail<ModelError>("its shape {} is impossible", to_string(proto.shape));
@@ -92,8 +153,6 @@ StoredTensor TensorReader::read(const TensorProto& proto) try {
   if (bits < 8)
     weight = std::make_shared<Weight>(unpack(*weight, count, bits, allocator_), count, allocator_);
   return {type, proto.shape, weight};
-} catch (const ModelError&) {
-  rethrow_within(fmt::format("tensor {}", quote(proto.name)));
 }
 
 StoredTensor TensorReader::read_strings(const TensorProto& proto, int64_t count) {

@@ -28,9 +28,14 @@ class TensorReader {
                const Allocator& allocator)
       : file_(std::move(file)), folder_(std::move(folder)), allocator_(allocator) {}
 
+  /// A sparse tensor becomes dense.
   StoredTensor read(const TensorProto& proto);
+  /// The value of a Constant node, from its one attribute.
+  StoredTensor read_constant(std::string_view name, const AttributeProto& value);
 
  private:
+  StoredTensor read_dense(const TensorProto& proto);
+  StoredTensor spread(const StoredTensor& values, const SparseLayout& layout);
   StoredTensor read_strings(const TensorProto& proto, int64_t count);
   std::shared_ptr<Weight> read_external(const Pairs& entries, int64_t bytes);
 

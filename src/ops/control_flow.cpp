@@ -8,6 +8,12 @@ using namespace ir;
 
 int output_count(const Body& body) { return static_cast<int>(body.declared_outputs.size()); }
 
+void require_tensors(std::span<const Value> values) {
+  for (const Value x : values)
+    require<ModelError>(x.opaque() || !is_container(x.type()), "only tensors can be scanned, not a {}",
+                        x.type());
+}
+
 Dim truth(Value condition) {
   require<ModelError>(condition.opaque() || condition.type() == DataType::boolean,
                       "a condition must be bool, not {}", condition.type());
@@ -44,6 +50,7 @@ Expansion loop_operator(Attributes& attributes) {
                     {reshape(number, Shape(body->declared_inputs[0].shape.size(), 1)), holds});
       const Values outputs = call.expand(*body, inputs);
       const auto elements = outputs.begin() + 1 + states;
+      require_tensors({elements, outputs.end()});
       return Trip{{outputs.begin() + 1, elements}, {elements, outputs.end()}, start ? truth(outputs[0]) : 1};
     };
     return loop(module, trips, initial, trip, std::span(body->declared_outputs).subspan(1 + states), body);
@@ -89,6 +96,7 @@ struct Scan {
     const auto trip = [&](Value number, Values values) {
       for (const Value sequence : sequences) values.push_back(take(sequence, number, 0));
       values = call.expand(*body, values);
+      require_tensors(values);
       return Trip{{values.begin(), values.begin() + states}, {values.begin() + states, values.end()}};
     };
     Values results = loop(call.module, sequences[0].size(0), {arguments.begin(), arguments.begin() + states},
@@ -156,7 +164,7 @@ Expansion scan_operator(Attributes& attributes) {
 void add_control_flow(Registry& ops) {
   constexpr int many = Signature::many;
   ops.add("If", {.outputs = many}, if_operator);
-  ops.add("Loop", {.inputs = 0, .optional = many, .outputs = many}, loop_operator);
+  ops.add("Loop", {.inputs = 0, .optional = many, .outputs = many, .containers = true}, loop_operator);
   ops.add("Scan", {.since = 8, .inputs = 0, .optional = many, .outputs = many}, scan_operator);
 }
 

@@ -4,7 +4,7 @@
 
 #include <supple/half.hpp>
 
-#include "ops/common.hpp"
+#include "ops/text/text.hpp"
 
 namespace supple::ops {
 namespace {
@@ -26,6 +26,12 @@ Value to_exponent(Value x, Rounding rounding) {
 }  // namespace
 
 Value convert(Value x, DataType type, Rounding rounding) {
+  if ((x.type() == DataType::string) != (type == DataType::string)) x = convert_text(x, type);
+  if (is_narrow_integer(type) && (is_float(x.type()) || is_narrow_float(x.type()))) {
+    // ONNX leaves open what a float out of range becomes. Its reference gives 0.
+    const Value whole = cast(x, DataType::int32);
+    x = where(is_equal(clip(whole, least_of(type), largest_of(type)), whole), whole, 0);
+  }
   if (x.type() == type || !is_narrow_float(type)) return cast(x, type);
   x = cast(x, size_of(x.type()) < 4 || x.type() == DataType::float32 ? DataType::float32 : DataType::float64);
   if (type == DataType::float8_e8m0fnu) return to_exponent(x, rounding);

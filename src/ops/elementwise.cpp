@@ -2,6 +2,7 @@
 
 #include "ops/common.hpp"
 #include "ops/conversions.hpp"
+#include "ops/text/text.hpp"
 
 namespace supple::ops {
 namespace {
@@ -68,6 +69,8 @@ void require_integers(Value x) {
 }
 
 Values expand_row(const Row& row, const Call& call) {
+  if (row.formula == Formula::Equal && call[0].type() == DataType::string)
+    return {equal_strings(call[0], call[1])};
   if (row.operands == Operands::booleans) require_type(call[0], DataType::boolean, "A");
   if (row.operands == Operands::integers) require_integers(call[0]);
   if (row.operands == Operands::swapped) return {ir::apply(row.formula, call[1], call[0])};
@@ -202,7 +205,7 @@ void add_elementwise(Registry& ops) {
   ops.add("BitShift", {.since = 11, .inputs = 2}, bit_shift_operator);
   ops.add("Cast", {}, cast_operator);
   ops.add("CastLike", {.since = 15, .inputs = 2}, cast_like_operator);
-  ops.add("Identity", {}, [](const Call& call) { return call.inputs; });
+  ops.add("Identity", {.containers = true}, [](const Call& call) { return call.inputs; });
 }
 
 }  // namespace supple::ops

@@ -1,7 +1,0 @@
-#include "ops/families.hpp"
-
-namespace supple::ops {
-
-void add_text(Registry& /*ops*/) {}
-
-}  // namespace supple::ops
