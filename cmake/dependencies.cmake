@@ -57,9 +57,8 @@ supple_header_dependency(xxhash Cyan4973/xxHash v0.8.1 xxhash.h .)
 supple_library_dependency(re2 google/re2 2022-06-01 re2/re2.h)
 supple_library_dependency(utf8proc JuliaStrings/utf8proc v2.8.0 utf8proc.h)
 
-# Only its headers and the names of its libraries are needed: kernels are compiled when a model loads.
 if(SUPPLE_CUDA)
-  find_package(CUDAToolkit 13)
+  include(${CMAKE_CURRENT_LIST_DIR}/cuda.cmake)
 endif()
 
 if(SUPPLE_TESTS)

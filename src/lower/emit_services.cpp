@@ -12,7 +12,7 @@ namespace {
 
 bool is_replayable(const CustomNode& node, const runtime::Program& program) {
   const Operator& op = node.op;
-  return op.replayable && !op.blocking && op.inline_inputs.empty() &&
+  return op.replayable && op.pure && !op.blocking && op.inline_inputs.empty() &&
          (!program.is_on_gpu || runtime::runs_on_gpu(op));
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 /// No exception may cross the C ABI.
 template <class Work>
-const supple_tensor* for_c(supple_call* call, const Work& work) noexcept {
+std::invoke_result_t<Work> for_c(supple_call* call, const Work& work) noexcept {
   try {
     return work();
   } catch (const std::exception& error) {
@@ -44,7 +44,11 @@ constexpr supple_call_api c_api{
           Invocation::of(*call).note_failure(message != nullptr ? message : "it failed");
           return 1;
         },
-    .signal = [](supple_call* call, int status) { Invocation::of(*call).signal(status == 0); }};
+    .signal = [](supple_call* call, int status) { Invocation::of(*call).signal(status == 0); },
+    .device_shape =
+        [](supple_call* call, const supple_tensor* tensor) {
+          return for_c(call, [&] { return Invocation::of(*call).device_shape(*tensor); });
+        }};
 
 Tensor from_c(const supple_call& block, const supple_tensor& tensor,
               std::shared_ptr<const void> owner = nullptr) {
@@ -88,6 +92,17 @@ int Invocation::gpu_of(const void* data) const {
   const auto distance =
       reinterpret_cast<std::uintptr_t>(data) - reinterpret_cast<std::uintptr_t>(block_->inline_area);
   return distance < SUPPLE_INLINE_BYTES ? Tensor::host : gpu_;
+}
+
+const int64_t* Invocation::device_shape(const supple_tensor& tensor) {
+  if (gpu_ == Tensor::host) return tensor.shape;
+  require<RunError>(waiting_ != nullptr && !node_.op.replayable,
+                    "an operator that is replayable or blocking cannot have a shape on the device");
+  const int64_t bytes = tensor.rank * int64_t{sizeof(int64_t)};
+  const Memory& copy = device_shapes_.emplace_back(waiting_->device().allocate(bytes));
+  waiting_->stream().write(copy.get(), tensor.shape, bytes);
+  waiting_->stream().native_handle();  // Sends it ahead of what the operator queues.
+  return reinterpret_cast<const int64_t*>(copy.get());
 }
 
 void Invocation::parallel(int64_t count, const std::function<void(int64_t)>& task) {

@@ -41,6 +41,7 @@ class Invocation {
 
   /// Where the elements at `data` are, which belong to one of the call's tensors.
   int gpu_of(const void* data) const;
+  const int64_t* device_shape(const supple_tensor& tensor);
   void parallel(int64_t count, const std::function<void(int64_t)>& task);
 
   virtual std::shared_ptr<const void> owner_of_input(int /*index*/) const { return nullptr; }
@@ -77,6 +78,7 @@ class Invocation {
 
   supple_call* block_ = nullptr;
   Executor* waiting_ = nullptr;  // The executor, if it waits for the call to return.
+  std::vector<Memory> device_shapes_;
   std::optional<std::string> failure_;
 };
 

@@ -7,7 +7,7 @@ add_library(emulator OBJECT
   machine/access.cpp machine/launch.cpp machine/memory.cpp machine/warp.cpp
   ptx/decoder.cpp ptx/module.cpp ptx/registers.cpp ptx/syntax.cpp)
 target_include_directories(emulator PUBLIC .)
-target_link_libraries(emulator PUBLIC CUDA::toolkit Threads::Threads)
+target_link_libraries(emulator PUBLIC nvidia::headers Threads::Threads)
 # It runs only where it is built, and its speed is that of its loops over a warp's lanes.
 target_compile_options(emulator PRIVATE -march=native -ftree-vectorize -fno-trapping-math -ffp-contract=off)
 

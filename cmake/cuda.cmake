@@ -1,0 +1,46 @@
+# Kernels are compiled when a model loads, so the CUDA device needs no compiler: only headers and libraries. Those come
+# from CUDAToolkit_ROOT, from NVIDIA's wheels in the Python environment, or from /usr/local/cuda.
+set(cuda_roots ${CUDAToolkit_ROOT} $ENV{CUDAToolkit_ROOT})
+if(Python_EXECUTABLE)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
+                  OUTPUT_VARIABLE wheel_folders ERROR_QUIET)
+  foreach(folder IN LISTS wheel_folders)
+    list(APPEND cuda_roots ${folder}/cu13 ${folder}/cudnn)
+  endforeach()
+endif()
+list(APPEND cuda_roots /usr/local/cuda)
+
+# Makes the target nvidia::<name> if the header is found, and also the library if one is named.
+function(supple_nvidia_dependency name header)
+  find_path(nvidia_${name}_INCLUDE_DIR ${header} HINTS ${cuda_roots} PATH_SUFFIXES include)
+  if(ARGN)
+    find_library(nvidia_${name}_LIBRARY ${ARGN} HINTS ${cuda_roots} PATH_SUFFIXES lib lib64)
+  endif()
+  if(NOT nvidia_${name}_INCLUDE_DIR OR (ARGN AND NOT nvidia_${name}_LIBRARY))
+    message(STATUS "NVIDIA's ${name} was not found")
+    return()
+  endif()
+  add_library(nvidia::${name} INTERFACE IMPORTED)
+  target_include_directories(nvidia::${name} INTERFACE ${nvidia_${name}_INCLUDE_DIR})
+  target_link_libraries(nvidia::${name} INTERFACE ${nvidia_${name}_LIBRARY})
+endfunction()
+
+supple_nvidia_dependency(headers cuda.h)
+supple_nvidia_dependency(nvtx nvtx3/nvToolsExt.h)
+supple_nvidia_dependency(nvrtc nvrtc.h libnvrtc.so.13)
+if(NOT (TARGET nvidia::headers AND TARGET nvidia::nvtx AND TARGET nvidia::nvrtc))
+  message(STATUS "Building without the CUDA device")
+  return()
+endif()
+set(SUPPLE_HAS_CUDA ON)
+supple_nvidia_dependency(crt crt/host_defines.h)
+supple_nvidia_dependency(cublasLt cublasLt.h libcublasLt.so.13)
+supple_nvidia_dependency(cudnn cudnn.h libcudnn.so.9)
+
+# An empty library with the driver's name, so that what links to it asks for the real one when it is loaded.
+file(CONFIGURE OUTPUT driver_name/empty.c CONTENT "")
+add_library(driver_name SHARED EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/driver_name/empty.c)
+set_target_properties(driver_name PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY driver_name)
+target_link_libraries(driver_name INTERFACE nvidia::headers)
+target_link_options(driver_name INTERFACE LINKER:--no-as-needed)
+add_library(nvidia::driver ALIAS driver_name)
