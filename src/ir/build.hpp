@@ -95,6 +95,8 @@ Value softmax(Value x, bool logarithm = false);
 Value normalize(Value x, Normalize how, Value scale, Value bias);
 /// As NumPy's.
 Value matmul(Value a, Value b);
+/// What the operands of an Attention's tape broadcast to.
+Shape scores_shape(const Node& attention);
 /// How many times a window fits along an axis. With `round_up`, a last window may reach past the padding if
 /// it starts before the input's end.
 Dim window_count(Module& module, Dim input, const Window& window, bool round_up = false);

@@ -148,6 +148,13 @@ Value matmul(Value a, Value b) {
               a.type());
 }
 
+Shape scores_shape(const Node& attention) {
+  const Value query = attention.inputs[0];
+  if (const auto longest = attention.as<Attention>()->longest)
+    return {attention.inputs.at(3).size(0) - 1, query.size(1), *longest, *longest};
+  return {query.size(0), query.size(1), query.size(2), attention.inputs[1].size(2)};
+}
+
 Dim window_count(Module& module, Dim input, const Window& window, bool round_up) {
   module.require(less(0, min(window.size, min(window.stride, window.dilation))),
                  "a window's size, stride and dilation must be positive, not {}",

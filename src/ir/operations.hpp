@@ -232,12 +232,16 @@ struct QuantizedProduct {
 /// Inputs: query, key and value, each `[batch, heads, positions, features]` with the same batch; the heads of
 /// the last two divide the query's. The tape works on the scaled scores, `[batch, heads, queries, keys]`.
 /// In float32. See `math::Attention`.
+///
+/// With `longest`, the batch is 1 and holds sequences side by side. A fourth input has where they start, and
+/// the scores are `[sequences, heads, longest, longest]`. See `math::RaggedAttention`.
 struct Attention {
   static constexpr const char* name = "attention";
   float scale = 1;
   bool zero_nan = false;
   Tape scores;
   Blame blame;
+  std::optional<Dim> longest;
   bool operator==(const Attention&) const = default;
 };
 
@@ -394,6 +398,8 @@ using Operation =
 /// For an operation with a tape: which of its node's inputs is the first that the tape reads.
 inline std::size_t first_tape_input(const Operation& operation) {
   if (std::holds_alternative<Map>(operation)) return 0;
+  if (const auto* attention = std::get_if<Attention>(&operation); attention != nullptr && attention->longest)
+    return 4;
   return std::holds_alternative<QuantizedProduct>(operation) ? 5 : 3;
 }
 

@@ -1,4 +1,5 @@
 #include "ir/verify.hpp"
+#include "ir/build.hpp"
 
 #include <algorithm>
 #include <stdexcept>
@@ -182,7 +183,7 @@ class Contract {
     expect(key.size(1) == value.size(1) && key.size(2) == value.size(2) && key.size(3) == query.size(3) &&
                output_.shape() == Shape{query.size(0), query.size(1), query.size(2), value.size(3)},
            "the sizes must agree");
-    check_epilogue(op.scores, {query.size(0), query.size(1), query.size(2), key.size(2)}, DataType::float32);
+    check_epilogue(op.scores, scores_shape(node_), DataType::float32);
   }
 
   void check(const Require&) const { expect(node_.outputs.empty(), "there may be no output"); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "ir/build.hpp"
 #include "lower/emitter.hpp"
 #include "math/quantized.hpp"
 
@@ -297,18 +298,23 @@ Layout Emitter::lower(const ir::Attention& op, Value result) {
   const Layout query = with_adjacent_rows(result.input(0));
   const Layout key = with_adjacent_rows(result.input(1));
   const Layout value = with_adjacent_rows(result.input(2));
-  const std::vector<Layout> extras = epilogue_inputs(result, with(without_last(query.sizes), {key.sizes[2]}));
+  const Shape scores = ir::scores_shape(*result.producer());
+  const std::vector<Layout> extras = epilogue_inputs(result, scores);
+  const auto starts = op.longest ? std::optional(dense(result.input(3))) : std::nullopt;
 
   // With a position's heads side by side, joining them afterwards is a view.
   Layout output = allocate(result.type(), result.shape(), {0, 2, 1, 3});
-  const Dim effort = 2 * key.sizes[2] * (key.sizes[3] + value.sizes[3]) / max(value.sizes[3], 1);
-  auto [launch, kernel] = start<math::Attention>(output, effort);
-  kernel = {.scale = op.scale, .zero_nan = op.zero_nan};
-  launch.set(kernel.batch, query.sizes[0]);
+  const Dim effort = 2 * scores[3] * (key.sizes[3] + value.sizes[3]) / max(value.sizes[3], 1);
+  auto [launch, kernel] = start<math::RaggedAttention>(output, effort);
+  kernel.scale = op.scale;
+  kernel.zero_nan = op.zero_nan;
+  if (starts) launch.read(kernel.starts, *starts);
+  if (!starts) launch.name = math::Attention::name;
+  launch.set(kernel.batch, scores[0]);
   launch.set(kernel.heads, query.sizes[1]);
   launch.set(kernel.key_heads, key.sizes[1]);
-  launch.set(kernel.queries, query.sizes[2]);
-  launch.set(kernel.keys, key.sizes[2]);
+  launch.set(kernel.queries, scores[2]);
+  launch.set(kernel.keys, scores[3]);
   launch.set(kernel.depth, query.sizes[3]);
   launch.set(kernel.value_depth, value.sizes[3]);
   launch.read(kernel.query, query, query.strides);

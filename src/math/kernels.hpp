@@ -230,6 +230,14 @@ struct Attention {
   Operand output;
 };
 
+/// Optional. Attention within each of `batch` sequences that lie side by side, so only the tape's operands
+/// use their strides for that axis. `queries` and `keys` are only the most that one can have, and the tape's
+/// positions count from its start.
+struct RaggedAttention : Attention {
+  static constexpr const char* name = "ragged_attention";
+  Address starts;  ///< `batch + 1` positions, as int64.
+};
+
 /// How a `Settle` learns what a kernel computed.
 enum class Evidence : std::uint8_t {
   doubts,           ///< From what the kernel's `Formula::Watch` found.

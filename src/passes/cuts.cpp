@@ -23,7 +23,6 @@ struct Cut {
   bool operator==(const Cut&) const = default;
 };
 
-Dim count_before(const Shape& shape, int axis) { return product(std::span(shape).first(axis)); }
 Dim count_after(const Shape& shape, int axis) { return product(std::span(shape).subspan(axis + 1)); }
 
 /// A cut within one axis, which is all that its `outer`, `extent` and `inner` count.
@@ -58,45 +57,6 @@ struct AxisCut {
     return reshaped(slice(reshaped(x, std::move(split)), axis + 1, cut.start, cut.count), left_of(x.shape()));
   }
 };
-
-/// For each input of a node: the axis that runs along with one of the result's, or nothing if all of that
-/// input is needed at each position there.
-using InputAxes = std::vector<std::optional<int>>;
-
-/// Nothing if the node's work at one position along `axis` needs its inputs at others.
-std::optional<InputAxes> axes_along(const Node& node, int axis) {
-  const Value result = node.outputs[0];
-  const bool is_last = axis == result.rank() - 1;
-  InputAxes axes(node.inputs.size());
-  const auto follow = [&](std::size_t first, std::size_t end) {
-    for (std::size_t i = first; i < end; ++i) {
-      const Value x = node.inputs[i];
-      if (aligned_size(x, result.rank(), axis) == result.size(axis))
-        axes[i] = axis - result.rank() + x.rank();
-    }
-  };
-  const auto* reduction = node.as<Reduce>();
-  const auto* quantized = node.as<QuantizedProduct>();
-  if (const auto* op = node.as<Transpose>()) {
-    axes[0] = op->order[axis];
-  } else if (node.as<Map>() != nullptr && !may_fail(node)) {
-    return follow(0, axes.size()), axes;
-  } else if (((node.as<Softmax>() != nullptr || node.as<Normalize>() != nullptr) && !is_last) ||
-             (reduction != nullptr && std::ranges::count(reduction->axes, axis) == 0)) {
-    axes[0] = axis;
-  } else if (node.as<MatMul>() != nullptr && !is_last) {
-    follow(0, axis == result.rank() - 2 ? 1 : 2);
-  } else if (quantized != nullptr && quantized->windows.empty() && !is_last &&
-             (quantized->block != 0 || node.inputs[0].type() == DataType::uint8)) {
-    follow(0, 1);  // Dynamic quantization looks at all rows.
-  } else if (node.as<Attention>() != nullptr && (axis == 0 || axis == 2)) {
-    follow(0, axis == 0 ? 3 : 1);
-  } else {
-    return std::nullopt;
-  }
-  if (tape_of(node.operation) != nullptr) follow(first_tape_input(node.operation), axes.size());
-  return axes;
-}
 
 class Cutter {
  public:

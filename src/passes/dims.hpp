@@ -20,6 +20,7 @@ void for_each_dim(const ir::Node& node, const Visit& visit) {
   if (const auto* op = node.as<ir::Conv>()) visit_windows(op->windows);
   if (const auto* op = node.as<ir::QuantizedProduct>()) visit_windows(op->windows);
   if (const auto* op = node.as<ir::Pool>()) visit_windows(op->windows);
+  if (const auto* op = node.as<ir::Attention>()) visit(op->longest.value_or(0));
   if (const auto* op = node.as<ir::If>()) visit(op->choice);
   if (const auto* op = node.as<ir::Loop>()) visit_all(std::array{op->trips, op->continues});
   if (const auto* op = node.as<ir::Prefetch>()) visit(op->bytes);

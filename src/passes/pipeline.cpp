@@ -5,7 +5,7 @@
 
 namespace supple::passes {
 
-void optimize(ir::Module& module, const HasKernel& has_kernel) {
+void optimize(ir::Module& module, const HasKernel& has_kernel, Padding padding) {
   if (has_kernel) form_quantized_products(module, has_kernel);
 
   // Bring the exporters' spellings closer together.
@@ -20,6 +20,8 @@ void optimize(ir::Module& module, const HasKernel& has_kernel) {
                    look_up_one_hot, fold_into_table});
   fold_constants(module);
   hoist_invariants(module);
+
+  skip_padding(module, padding, has_kernel);
 
   // Casts go before Maps could join one to the next, and leave float32 between two kernels.
   rewrite(module, {absorb_casts});

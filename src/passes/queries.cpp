@@ -89,6 +89,40 @@ bool is_factor(const Node& node, std::size_t input) {
 
 Dim aligned_size(Value x, int rank, int axis) { return axis < rank - x.rank() ? 1 : x.size(axis - rank); }
 
+std::optional<InputAxes> axes_along(const Node& node, int axis) {
+  const Value result = node.outputs[0];
+  const bool is_last = axis == result.rank() - 1;
+  InputAxes axes(node.inputs.size());
+  const auto follow = [&](std::size_t first, std::size_t end) {
+    for (std::size_t i = first; i < end; ++i) {
+      const Value x = node.inputs[i];
+      if (aligned_size(x, result.rank(), axis) == result.size(axis))
+        axes[i] = axis - result.rank() + x.rank();
+    }
+  };
+  const auto* reduction = node.as<Reduce>();
+  const auto* quantized = node.as<QuantizedProduct>();
+  if (const auto* op = node.as<Transpose>()) {
+    axes[0] = op->order[axis];
+  } else if (node.as<Map>() != nullptr && !may_fail(node)) {
+    return follow(0, axes.size()), axes;
+  } else if (((node.as<Softmax>() != nullptr || node.as<Normalize>() != nullptr) && !is_last) ||
+             (reduction != nullptr && std::ranges::count(reduction->axes, axis) == 0)) {
+    axes[0] = axis;
+  } else if (node.as<MatMul>() != nullptr && !is_last) {
+    follow(0, axis == result.rank() - 2 ? 1 : 2);
+  } else if (quantized != nullptr && quantized->windows.empty() && !is_last &&
+             (quantized->block != 0 || node.inputs[0].type() == DataType::uint8)) {
+    follow(0, 1);  // Dynamic quantization looks at all rows.
+  } else if (node.as<Attention>() != nullptr && !node.as<Attention>()->longest && (axis == 0 || axis == 2)) {
+    follow(0, axis == 0 ? 3 : 1);
+  } else {
+    return std::nullopt;
+  }
+  if (tape_of(node.operation) != nullptr) follow(first_tape_input(node.operation), axes.size());
+  return axes;
+}
+
 bool runs_along(Value x, const Shape& shape, int axis) {
   const int rank = static_cast<int>(shape.size());
   return std::ranges::all_of(std::views::iota(0, rank),

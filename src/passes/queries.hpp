@@ -46,6 +46,18 @@ ir::Dim aligned_size(ir::Value x, int rank, int axis);
 /// Whether `x`, which broadcasts to `shape`, has its size along `axis` and size 1 along all others.
 bool runs_along(ir::Value x, const ir::Shape& shape, int axis);
 
+/// For each input of a node: the axis that runs along with one of the result's, or nothing if all of that
+/// input is needed at each position there.
+using InputAxes = std::vector<std::optional<int>>;
+
+/// Nothing if the node's work at one position along `axis` needs its inputs at others.
+std::optional<InputAxes> axes_along(const ir::Node& node, int axis);
+
+/// How many elements the axes before this one have.
+inline ir::Dim count_before(const ir::Shape& shape, int axis) {
+  return product(std::span(shape).first(axis));
+}
+
 /// Whether the two differ only in axes of size 1.
 bool same_but_for_units(const ir::Shape& a, const ir::Shape& b);
 

@@ -10,6 +10,13 @@ namespace {
 
 constexpr int64_t queries_at_once = 8 * tile_rows;
 
+/// The positions of one head's queries.
+Range sequence_of(const Attention::Args& args, const Stream& stream, int64_t item) {
+  if (!args.starts) return {0, args.attention->queries};
+  const int64_t* starts = stream.resolve<const int64_t>(args.starts) + item / args.attention->heads;
+  return {starts[0], starts[1]};
+}
+
 /// One task's part of the work.
 class Head {
  public:
@@ -20,7 +27,9 @@ class Head {
         stream_(stream),
         item_(item),
         thread_(thread),
-        scores_{args.scores.of(stream, thread), tiles_.padded(attention_.keys)},
+        sequence_(sequence_of(args, stream, item)),
+        keys_(args.starts ? sequence_.size() : attention_.keys),
+        scores_{args.scores.of(stream, thread), tiles_.padded(keys_)},
         free_panel_(args.panels.of(stream, thread)),
         free_floats_(args.packed.of(stream, thread)) {
     const int64_t batch = item / attention_.heads;
@@ -32,9 +41,9 @@ class Head {
       return StridedMatrix{stream.resolve<const std::byte>(locate(operand, batch, key_head)), row_stride,
                            column_stride, operand.address.type};
     };
-    key_panels_ = make_panels(matrix(attention_.key, 1, attention_.key.strides[2]), attention_.depth,
-                              attention_.keys, args.packs_keys);
-    value_panels_ = make_panels(matrix(attention_.value, attention_.value.strides[2], 1), attention_.keys,
+    key_panels_ = make_panels(matrix(attention_.key, 1, attention_.key.strides[2]), attention_.depth, keys_,
+                              args.packs_keys);
+    value_panels_ = make_panels(matrix(attention_.value, attention_.value.strides[2], 1), keys_,
                                 attention_.value_depth, args.packs_values);
   }
 
@@ -42,21 +51,22 @@ class Head {
     const int64_t rows = queries.size();
     score(queries);
     float factors[queries_at_once];
-    args_.weighting->exponentiate(scores_, rows, attention_.keys, attention_.zero_nan, factors);
+    args_.weighting->exponentiate(scores_, rows, keys_, attention_.zero_nan, factors);
     const int64_t stride = attention_.output.strides[2];
     const int64_t columns = attention_.value_depth;
     void* output = stream_.resolve<void>(output_.element(queries.begin * stride));
     const Rows<float> results = args_.narrow ? Rows<float>{args_.results.of(stream_, thread_), columns}
                                              : Rows<float>{static_cast<float*>(output), stride};
-    multiply(tiles_, {rows, attention_.keys, {scores_.data, scores_.stride}}, value_panels_,
+    multiply(tiles_, {rows, keys_, {scores_.data, scores_.stride}}, value_panels_,
              {{0, std::ssize(value_panels_)}}, Output(results), 0);
     args_.weighting->scale_rows(results, rows, columns, factors);
     if (args_.narrow) args_.narrow(results.data, columns, output, stride, rows, columns);
   }
 
  private:
-  static math::Address locate(const math::Operand& operand, int64_t batch, int64_t head) {
-    return operand.address.element(batch * operand.strides[0] + head * operand.strides[1]);
+  math::Address locate(const math::Operand& operand, int64_t batch, int64_t head) const {
+    const int64_t start = args_.starts ? sequence_.begin * operand.strides[2] : batch * operand.strides[0];
+    return operand.address.element(start + head * operand.strides[1]);
   }
 
   std::span<const Panel> make_panels(const StridedMatrix& matrix, int64_t depth, int64_t columns, bool pack) {
@@ -89,6 +99,8 @@ class Head {
   const Stream& stream_;
   int64_t item_;
   int thread_;
+  Range sequence_;
+  int64_t keys_;
   Rows<float> scores_;
   Panel* free_panel_;
   float* free_floats_;
@@ -147,8 +159,11 @@ void Attention::launch(const Args& args, Stream& stream) {
   const int64_t tasks = args.attention->batch * args.attention->heads * args.queries.count;
   args.query.forget(stream);
   run_tasks(stream.pool(), args.parallel, tasks, [&](int64_t task, int thread) {
-    const Head head(args, stream, task / args.queries.count, thread);
-    const Range queries = args.queries[task % args.queries.count];
+    const int64_t item = task / args.queries.count;
+    Range queries = args.queries[task % args.queries.count];
+    queries.end = std::min(queries.end, sequence_of(args, stream, item).size());
+    if (queries.begin >= queries.end) return;
+    const Head head(args, stream, item, thread);
     const Pieces groups = Pieces::up_to(queries_at_once, queries.size(), tile_rows);
     for (int64_t group = 0; group < groups.count; ++group) {
       head.attend({queries.begin + groups[group].begin, queries.begin + groups[group].end});

@@ -29,6 +29,7 @@ class Attention {
     WideInput query;
     Conversion narrow;
     PerThread<float> results;  ///< Of a few queries, if they are to be narrowed.
+    math::Address starts;      ///< If it is ragged.
   };
 
   Attention(const Parameters& attention, Device& device);
@@ -42,6 +43,17 @@ class Attention {
   const Weighting& weighting_;
   int threads_;
   PreparedEpilogue epilogue_;
+};
+
+struct RaggedAttention : Attention {
+  using Parameters = math::RaggedAttention;
+  using Attention::Attention;
+
+  Args bind(const Parameters& attention, runtime::Binder& binder) const {
+    Args args = Attention::bind(attention, binder);
+    args.starts = attention.starts;
+    return args;
+  }
 };
 
 }  // namespace supple::cpu

@@ -12,6 +12,7 @@ void add_matrix_kernels(runtime::KernelRegistry& registry, Device& device) {
   registry.add<Conv>(device);
   registry.add<Pool>(device);
   registry.add<Attention>(device);
+  registry.add<RaggedAttention>(device);
 }
 
 }  // namespace supple::cpu
