@@ -86,7 +86,7 @@ int parse_and_run(int argc, char** argv) {
 
   CLI::App& profiling = add_command(app, arguments, "profile", "Show where a model's time goes", profile);
   add_sizes(profiling, arguments);
-  profiling.add_option("--out", arguments.out, "A .json file for Perfetto");
+  profiling.add_option("--out", arguments.out, "A .html report, or a .json trace for Perfetto");
   profiling.add_option("--seconds", arguments.seconds, "How long to keep running")->capture_default_str();
 
   CLI::App& listing = *app.add_subcommand("operators", "List the built-in operators");

@@ -50,6 +50,15 @@ Json describe(const std::vector<Cost>& costs) {
   return list;
 }
 
+/// In a run of its own, so that the times are those of the model as it was asked for.
+FloatStatus check_floats(const Arguments& arguments, const NamedTensors& inputs) {
+  LoadOptions options = arguments.load;
+  options.check_floats = true;
+  const Model model = Model::load(arguments.model, options);
+  model.run(inputs);
+  return model.float_status(true);
+}
+
 }  // namespace
 
 void bench(const Arguments& arguments) {
@@ -78,14 +87,24 @@ void bench(const Arguments& arguments) {
 }
 
 void profile(const Arguments& arguments) {
-  if (!arguments.out.empty() && !arguments.out.ends_with(".json"))
-    throw InputError("--out must name a .json file");
-  const Model model = Model::load(arguments.model, arguments.load);
+  const bool is_report = arguments.out.ends_with(".html");
+  if (!arguments.out.empty() && !is_report && !arguments.out.ends_with(".json"))
+    throw InputError("--out must name a .html or .json file");
+  Model model = Model::load(arguments.model, arguments.load);
   InputMaker maker(model, arguments);
   maker.try_out();
   const Profile profile = model.profile();
   const std::size_t runs = keep_running(model, maker, arguments.seconds, 100).size();
-  if (!arguments.out.empty()) profile.save(arguments.out);
+  if (is_report) {
+    ReportFacts facts = profile.facts();
+    facts.title = std::filesystem::path(arguments.model).filename();
+    const NamedTensors inputs = maker.draw();
+    model.close();
+    if (!facts.float_status) facts.float_status = check_floats(arguments, inputs);
+    profile.save(arguments.out, facts);
+  } else if (!arguments.out.empty()) {
+    profile.save(arguments.out);
+  }
   if (!arguments.json) return fmt::print("{} runs: {}", runs, profile.table());
   const ProfileTotals totals = profile.totals();
   print({{"runs", runs},

@@ -35,7 +35,8 @@ void bind_subscribers(nb::module_& module, nb::class_<Model>& model) {
       .def_prop_ro("table", &Profile::table)
       .def("__str__", &Profile::table)
       .def("chrome_trace", &Profile::chrome_trace)
-      .def("save", &Profile::save, "path"_a);
+      .def(
+          "save", [](const Profile& self, const std::filesystem::path& path) { self.save(path); }, "path"_a);
 
   model.def("trace", &Model::trace)
       .def("profile", &Model::profile)

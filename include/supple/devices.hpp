@@ -11,6 +11,16 @@ namespace supple {
 /// The devices that work here: "cpu", then "cuda:0" and so on.
 std::vector<std::string> devices();
 
+/// The most that a processor can do.
+struct Limits {
+  double operations_per_second = 0;  ///< In float32.
+  double bytes_per_second = 0;       ///< From memory.
+  std::int64_t cache_bytes = 0;      ///< Of the largest.
+};
+
+/// Takes about a second, and half a gigabyte meanwhile. 0 threads means as many as the process may use.
+Limits measure_cpu_limits(int threads = 0);
+
 /// Where a tensor's elements are, as one of `devices()`.
 std::string device_of(const Tensor& tensor);
 

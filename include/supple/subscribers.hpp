@@ -1,11 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <supple/tensor.hpp>
+#include <supple/devices.hpp>
+#include <supple/float_status.hpp>
 
 namespace supple::observe {
 class Dumper;
@@ -56,6 +59,16 @@ struct ProfileTotals {
   std::vector<Cost> nodes;
   double seconds = 0;
   std::int64_t peak_bytes = 0;  ///< The most that a region had in use, without its weights.
+  std::int64_t runs = 0;
+};
+
+/// What a report shows beside the launches.
+struct ReportFacts {
+  std::string title;
+  std::string device;
+  std::optional<Limits> limits;
+  std::optional<FloatStatus> float_status;
+  std::vector<std::string> repairs;
 };
 
 class Profile : public Subscription {
@@ -64,13 +77,18 @@ class Profile : public Subscription {
   std::string table() const;
   /// The latest 100,000 launches as Chrome trace JSON, which Perfetto opens.
   std::string chrome_trace() const;
-  /// Writes `chrome_trace()`. Throws `RunError`.
-  void save(const std::filesystem::path& path) const;
+  /// The model's own, with the debug status of its `run`. On a CPU, this measures the limits.
+  ReportFacts facts() const { return facts_(); }
+  /// One page of HTML that needs nothing else.
+  std::string report(const ReportFacts& facts) const;
+  /// Writes a report if the path ends in ".html", and otherwise `chrome_trace()`. Throws `RunError`.
+  void save(const std::filesystem::path& path, const std::optional<ReportFacts>& facts = std::nullopt) const;
 
  private:
   friend class Model;
   Profile() = default;
   std::shared_ptr<observe::Profiler> profiler_;
+  std::function<ReportFacts()> facts_;
 };
 
 /// The tensors of a node that has just run, valid only during the call. One that is absent is null.

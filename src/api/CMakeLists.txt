@@ -1,5 +1,5 @@
 supple_layer(api
-  SOURCES compiler.cpp context.cpp devices.cpp engine.cpp model.cpp operator_list.cpp operators.cpp plugins.cpp repairs.cpp session.cpp state.cpp status.cpp subscribers.cpp tensor_files.cpp
+  SOURCES c_api.cpp c_values.cpp compiler.cpp context.cpp devices.cpp engine.cpp model.cpp operator_list.cpp operators.cpp plugins.cpp repairs.cpp session.cpp state.cpp status.cpp subscribers.cpp tensor_files.cpp
   USES supple_cpu supple_lower supple_observe supple_onnx supple_passes xxhash::xxhash ${CMAKE_DL_LIBS})
 target_compile_definitions(supple_api PRIVATE SUPPLE_VERSION="${PROJECT_VERSION}")
 

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "cpu/device.hpp"
+#include "cpu/limits.hpp"
 #include "cuda/library.hpp"
 
 namespace supple {
@@ -19,7 +20,8 @@ const cuda::Library& cuda_library() {
     Dl_info self{};
     dladdr(reinterpret_cast<const void*>(&cuda_library), &self);
     const auto path = std::filesystem::path(self.dli_fname).replace_filename(cuda::library_file);
-    require<DeviceError>(exists(path), "this build has no CUDA device: it was made without the CUDA toolkit");
+    require<DeviceError>(exists(path),
+                         "this build has no CUDA device: NVIDIA's headers were not found when it was made");
     // Lazily, so that a driver that lacks a function gets as far as telling its version.
     void* handle = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
     if (handle == nullptr) {
@@ -35,7 +37,15 @@ const cuda::Library& cuda_library() {
   return *library;
 }
 
-int parse_gpu(std::string_view name) {
+std::string name_gpu(int gpu) { return gpu == Tensor::host ? "cpu" : fmt::format("cuda:{}", gpu); }
+
+std::unique_ptr<runtime::Device> plain_device(int gpu) {
+  return api::make_device({.device = name_gpu(gpu), .threads = 1}, Allocator());
+}
+
+}  // namespace
+
+int api::parse_gpu(std::string_view name) {
   if (name == "cpu") return Tensor::host;
   if (name == "cuda") return 0;
   constexpr std::string_view prefix = "cuda:";
@@ -48,14 +58,6 @@ int parse_gpu(std::string_view name) {
   }
   return gpu;
 }
-
-std::string name_gpu(int gpu) { return gpu == Tensor::host ? "cpu" : fmt::format("cuda:{}", gpu); }
-
-std::unique_ptr<runtime::Device> plain_device(int gpu) {
-  return api::make_device({.device = name_gpu(gpu), .threads = 1}, Allocator());
-}
-
-}  // namespace
 
 std::unique_ptr<runtime::Device> api::make_device(const LoadOptions& options, const Allocator& allocator) {
   require<InputError>(0 <= options.threads && options.threads <= max_threads,
@@ -77,11 +79,15 @@ std::vector<std::string> devices() {
   return names;
 }
 
+Limits measure_cpu_limits(int threads) {
+  return cpu::measure_limits(threads > 0 ? threads : available_threads());
+}
+
 std::string device_of(const Tensor& tensor) { return name_gpu(tensor.gpu()); }
 
 Tensor to_device(const Tensor& tensor, const std::string& device, void* stream) {
   require<InputError>(static_cast<bool>(tensor), "the tensor is null");
-  const int gpu = parse_gpu(device);
+  const int gpu = api::parse_gpu(device);
   const auto owner = plain_device(gpu);
   const Memory memory = owner->lend(owner->allocate(tensor.size_in_bytes()));
   Tensor target(tensor.type(), tensor.shape(), memory.get(), memory, gpu);

@@ -7,6 +7,7 @@
 #include "base/mutex.hpp"
 #include "observe/dumper.hpp"
 #include "observe/profiler.hpp"
+#include "observe/report.hpp"
 #include "observe/tracer.hpp"
 
 namespace supple {
@@ -14,6 +15,17 @@ namespace {
 
 // More callers than this still run at once, but the contexts of the others are not kept.
 constexpr std::size_t max_idle_sessions = 64;
+
+std::vector<std::string> repaired_nodes(api::Engine& engine) {
+  const std::set<math::Origin> widened = engine.compiler().repairs().widened();
+  std::vector<std::string> names;
+  for (const onnx::SourceGraph& graph : engine.source().graphs) {
+    for (const onnx::SourceNode& node : graph.nodes) {
+      if (widened.contains(node.label.c_str())) names.push_back(node.name);
+    }
+  }
+  return names;
+}
 
 }  // namespace
 
@@ -106,17 +118,7 @@ void Model::clear_float_status(bool debug) const {
   state_->status.device.clear(debug);
 }
 
-std::vector<std::string> Model::repairs() const {
-  const auto engine = state_->open();
-  const std::set<math::Origin> widened = engine->compiler().repairs().widened();
-  std::vector<std::string> names;
-  for (const onnx::SourceGraph& graph : engine->source().graphs) {
-    for (const onnx::SourceNode& node : graph.nodes) {
-      if (widened.contains(node.label.c_str())) names.push_back(node.name);
-    }
-  }
-  return names;
-}
+std::vector<std::string> Model::repairs() const { return repaired_nodes(*state_->open()); }
 
 Context Model::context(const ContextOptions& options) const {
   const auto engine = state_->open();
@@ -133,7 +135,23 @@ Trace Model::trace() const {
 Profile Model::profile() const {
   Profile profile;
   profile.profiler_ = std::make_shared<observe::Profiler>();
-  profile.attachment_ = state_->open()->subscribers()->add(profile.profiler_);
+  const auto engine = state_->open();
+  profile.attachment_ = engine->subscribers()->add(profile.profiler_);
+  profile.facts_ = [model = std::weak_ptr(state_), loaded = std::weak_ptr(engine),
+                    device = engine->device().name(), threads = engine->device().pool().size()] {
+    ReportFacts facts{.device = device};
+    if (device == "cpu") {
+      facts.device = fmt::format("{} thread{} of the CPU", threads, threads > 1 ? "s" : "");
+      facts.limits = measure_cpu_limits(threads);
+    }
+    const auto state = model.lock();
+    const auto open = loaded.lock();
+    if (state && open && open->compiler().checks_floats()) {
+      facts.float_status = state->current_status().describe(*open, true);
+      facts.repairs = repaired_nodes(*open);
+    }
+    return facts;
+  };
   return profile;
 }
 
@@ -159,9 +177,11 @@ ProfileTotals Profile::totals() const { return profiler_->totals(); }
 std::string Profile::table() const { return observe::to_table(totals()); }
 std::string Profile::chrome_trace() const { return observe::to_chrome_trace(profiler_->events()); }
 
-void Profile::save(const std::filesystem::path& path) const {
-  if (!(std::ofstream(path) << chrome_trace() << std::flush))
-    fail<RunError>("cannot write {}", quote(path.string()));
+std::string Profile::report(const ReportFacts& facts) const { return observe::to_report(*profiler_, facts); }
+
+void Profile::save(const std::filesystem::path& path, const std::optional<ReportFacts>& facts) const {
+  const std::string text = path.extension() != ".html" ? chrome_trace() : report(facts ? *facts : facts_());
+  if (!(std::ofstream(path) << text << std::flush)) fail<RunError>("cannot write {}", quote(path.string()));
 }
 
 std::vector<std::filesystem::path> Dump::files() const { return dumper_->files(); }

@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
+
+#include "runtime/executor.hpp"
 
 namespace supple::observe {
 namespace {
@@ -39,6 +42,25 @@ int64_t bytes_in_use(const runtime::RegionRun& run) {
   return bytes;
 }
 
+/// A cell of the workspace is live from a launch that writes it to the last that reads that.
+std::vector<int64_t> live_bytes(const runtime::RegionRun& run) {
+  const runtime::Plan& plan = run.plan;
+  std::vector<int64_t> totals(plan.launches.size());
+  std::map<runtime::Register, int64_t> cells;
+  int64_t total = bytes_in_use(run) - plan.workspace_bytes;
+  const auto set = [&](const runtime::Use& use, int64_t bytes) {
+    if (use.base == runtime::workspace_base) total += bytes - std::exchange(cells[use.offset], bytes);
+  };
+  for (std::size_t i = totals.size(); i-- > 0;) {
+    for (const runtime::Use& use : plan.launches[i]->uses) set(use, plan.registers[use.bytes]);
+    totals[i] = total;
+    for (const runtime::Use& use : plan.launches[i]->uses) {
+      if (use.written) set(use, 0);
+    }
+  }
+  return totals;
+}
+
 std::vector<Cost> costliest_first(const std::map<std::string, Cost>& costs) {
   std::vector<Cost> sorted;
   for (const auto& [name, cost] : costs) sorted.emplace_back(cost).name = name;
@@ -47,6 +69,14 @@ std::vector<Cost> costliest_first(const std::map<std::string, Cost>& costs) {
 }
 
 }  // namespace
+
+void Profiler::region_starts(const runtime::RegionRun& run) {
+  Stream now{run.stream.executor().step(), live_bytes(run)};
+  const std::lock_guard lock(mutex_);
+  Stream& stream = streams_[run.stream_id()];
+  if (stream.step != now.step) ++runs_;
+  stream = std::move(now);
+}
 
 void Profiler::kernel_ends(const runtime::KernelRun& kernel) {
   const runtime::RegionRun& run = kernel.run;
@@ -69,6 +99,8 @@ void Profiler::kernel_ends(const runtime::KernelRun& kernel) {
       {.calls = 1, .seconds = event.seconds, .bytes = event.bytes, .operations = event.operations});
   peak_bytes_ = std::max(peak_bytes_, event.bytes_in_use);
   event.site = &site;
+  event.live_bytes = streams_[event.stream].live_bytes.at(kernel.index);
+  event.step = streams_[event.stream].step;
   if (events_.size() == max_events) events_.pop_front();
   events_.push_back(event);
 }
@@ -90,12 +122,24 @@ ProfileTotals Profiler::totals() const {
       if (site.nodes.size() > 1) cost.details += fmt::format(" (fused, {} nodes)", site.nodes.size());
     }
   }
-  return {costliest_first(kernels), costliest_first(launches), costliest_first(nodes), seconds, peak_bytes_};
+  return {costliest_first(kernels),
+          costliest_first(launches),
+          costliest_first(nodes),
+          seconds,
+          peak_bytes_,
+          runs_};
 }
 
 std::vector<Profiler::Event> Profiler::events() const {
   const std::lock_guard lock(mutex_);
   return {events_.begin(), events_.end()};
+}
+
+std::vector<std::pair<const Profiler::Site*, Cost>> Profiler::sites() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::pair<const Site*, Cost>> all;
+  for (const auto& [name, site] : sites_) all.emplace_back(&site, site.cost);
+  return all;
 }
 
 std::string to_table(const ProfileTotals& totals) {

@@ -31,19 +31,31 @@ class Profiler final : public runtime::Observer {
     double bytes = 0;
     double operations = 0;
     int64_t bytes_in_use = 0;
+    int64_t live_bytes = 0;  ///< Of those, the ones with values that are still needed.
+    int64_t step = 0;
   };
 
+  void region_starts(const runtime::RegionRun& run) override;
   void kernel_ends(const runtime::KernelRun& kernel) override;
 
   ProfileTotals totals() const;
   std::vector<Event> events() const;
+  /// Each with its cost so far.
+  std::vector<std::pair<const Site*, Cost>> sites() const;
 
  private:
+  struct Stream {
+    int64_t step = -1;
+    std::vector<int64_t> live_bytes;  ///< At each kernel of the region that it runs.
+  };
+
   runtime::KernelRun::Time origin_ = std::chrono::steady_clock::now();
   mutable std::mutex mutex_;
   std::map<std::string, Site> sites_;
   std::deque<Event> events_;
+  std::map<int, Stream> streams_;
   int64_t peak_bytes_ = 0;
+  int64_t runs_ = 0;
 };
 
 std::string to_table(const ProfileTotals& totals);

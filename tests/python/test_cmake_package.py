@@ -2,19 +2,22 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import supple
 from tests.python.built import BUILD
 from tools import models
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "cpp"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def test_the_cpp_example_builds_against_a_moved_installation(tmp_path):
+@pytest.mark.parametrize("language", ["c", "cpp"])
+def test_the_example_builds_against_a_moved_installation(tmp_path, language):
     subprocess.run(["cmake", "--install", BUILD, "--prefix", tmp_path / "first"], check=True)
     prefix = (tmp_path / "first").rename(tmp_path / "moved")
     subprocess.run(
-        ["cmake", "-S", EXAMPLE, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}"], check=True
+        ["cmake", "-S", EXAMPLES / language, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}"],
+        check=True,
     )
     subprocess.run(["cmake", "--build", tmp_path / "build"], check=True)
     audio = np.sin(np.arange(512 * 8) ** 1.2 / 20).astype(np.float32)

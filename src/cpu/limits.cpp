@@ -1,0 +1,146 @@
+#include "cpu/limits.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <barrier>
+#include <chrono>
+#include <cstdlib>
+#include <fstream>
+#include <memory>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "cpu/simd.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/limits.cpp"
+#include <hwy/foreach_target.h>  // Must come before highway.h.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace supple::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Stores a result where the compiler cannot prove it unused.
+template <class V>
+void keep(V value) {
+  [[maybe_unused]] volatile float sink = hn::GetLane(hn::SumOfLanes(hn::ScalableTag<float>(), value));
+}
+
+/// Each of `sums` is a chain of dependent multiply-adds. Returns the operations done.
+template <class... V>
+double run_chains(size_t steps, V... sums) {
+  const hn::ScalableTag<float> tag;
+  volatile float opaque = 0.5f;
+  const auto half = hn::Set(tag, opaque);
+  for (size_t step = 0; step < steps; ++step) ((sums = hn::MulAdd(sums, half, half)), ...);
+  (keep(sums), ...);
+  return 2.0 * static_cast<double>(steps * sizeof...(sums) * hn::Lanes(tag));
+}
+
+template <size_t... chain>
+double run_chains(size_t steps, std::index_sequence<chain...>) {
+  return run_chains(steps, hn::Set(hn::ScalableTag<float>(), 2.0f + chain)...);
+}
+
+double multiply_add(size_t steps) {
+  // The chains must cover the latency of every pipe: 2 pipes of 4 or 5 cycles on x86, which may have only
+  // 16 registers, and up to 4 pipes of 4 cycles on Arm.
+  return run_chains(steps, std::make_index_sequence < HWY_ARCH_X86 ? 12 : 24 > ());
+}
+
+/// Reads the values once and returns the bytes read. Four streams keep more cache misses in flight than one.
+double read_all(const float* values, size_t count) {
+  const hn::ScalableTag<float> tag;
+  const size_t lanes = hn::Lanes(tag);
+  const size_t part = count / 4 / lanes * lanes;
+  auto sum = hn::Zero(tag);
+  for (const float* at = values; at < values + part; at += lanes) {
+    const auto front = hn::Add(hn::LoadU(tag, at), hn::LoadU(tag, at + part));
+    const auto back = hn::Add(hn::LoadU(tag, at + 2 * part), hn::LoadU(tag, at + 3 * part));
+    sum = hn::Add(sum, hn::Add(front, back));
+  }
+  keep(sum);
+  return static_cast<double>(4 * part * sizeof(float));
+}
+
+}  // namespace supple::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace supple::cpu {
+
+HWY_EXPORT(multiply_add);
+HWY_EXPORT(read_all);
+
+namespace {
+
+/// The best rate of several trials, in each of which all threads do `work(thread)`, which returns an amount.
+template <class Work>
+double best_rate(size_t threads, size_t trials, Work work) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> amounts(threads);
+  double best = 0;
+  auto start = Clock::now();
+  std::barrier finish(static_cast<std::ptrdiff_t>(threads), [&]() noexcept {
+    const auto now = Clock::now();
+    double total = 0;
+    for (const double amount : amounts) total += amount;
+    best = std::max(best, total / std::chrono::duration<double>(now - std::exchange(start, now)).count());
+  });
+  std::vector<std::jthread> team;
+  for (size_t thread = 0; thread < threads; ++thread) {
+    team.emplace_back([&, thread] {
+      for (size_t trial = 0; trial < trials; ++trial) {
+        amounts[thread] = work(thread);
+        finish.arrive_and_wait();
+      }
+    });
+  }
+  team.clear();
+  return best;
+}
+
+/// The largest cache of one core. On AMD, sysconf would give the sum of all the chiplets' caches.
+size_t cache_bytes() {
+  size_t largest = 0;
+  for (int index = 0;; ++index) {
+    std::ifstream file("/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index) + "/size");
+    size_t kibibytes = 0;
+    if (!(file >> kibibytes)) return largest;
+    largest = std::max(largest, kibibytes << 10);
+  }
+}
+
+double operations_per_second(size_t threads) {
+  return best_rate(threads, 20, [](size_t) { return SUPPLE_DISPATCH(multiply_add)(4'000'000); });
+}
+
+double bytes_per_second(size_t threads) {
+  constexpr size_t huge_page = 2 << 20;
+  const size_t bytes = hwy::RoundUpTo(std::max<size_t>(512 << 20, 4 * cache_bytes()), huge_page);
+  const std::unique_ptr<float, decltype(&std::free)> values(
+      static_cast<float*>(std::aligned_alloc(huge_page, bytes)), &std::free);
+  if (!values) throw std::bad_alloc();
+  madvise(values.get(), bytes, MADV_HUGEPAGE);  // As for packed weights.
+  std::fill_n(values.get(), bytes / sizeof(float), 1.0f);
+  const size_t share = bytes / sizeof(float) / threads;
+  return best_rate(threads, 8, [&](size_t thread) {
+    return SUPPLE_DISPATCH(read_all)(values.get() + thread * share, share);
+  });
+}
+
+}  // namespace
+
+Limits measure_limits(int threads) {
+  choose_simd_target();
+  return {operations_per_second(threads), bytes_per_second(threads),
+          static_cast<std::int64_t>(cache_bytes())};
+}
+
+}  // namespace supple::cpu
+#endif
