@@ -10,28 +10,49 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test test-models bench lint clean
+.PHONY: build demo test test-models test-gpu bench bench-gpu wheel test-wheel lint clean
 
-build: $(BUILD)/build.ninja  ## The library, the command, the Python package and the tests
+build: $(BUILD)/build.ninja .venv/cuda.installed  ## The library, the command, the Python package and the tests
 	cmake --build --preset release
 
 demo: $(BUILD)/build.ninja  ## Finds the speech in a clip; AUDIO=file.wav takes your own
 	@cmake --build --preset release --target _core
 	@$(PYTHON) examples/find_speech.py $(if $(AUDIO),"$(AUDIO)")
 
-test: build .venv/test.installed  ## Every test that needs no PyTorch
+test: build .venv/test.installed  ## Every test that needs no GPU and no PyTorch
 	ctest --preset release
 	$(PYTHON) -m pytest -q -m "not exported"
 
-test-models: build .venv/test.installed  ## BERT, ResNet and GPT-2, exported on first use
+test-models: build .venv/test.installed  ## Larger real models, fetched or exported on first use
 	$(PYTHON) -m pytest -q -m exported
+
+test-gpu: .venv/gpu.installed build .venv/test.installed  ## The same tests on a GPU, and some under compute-sanitizer
+	$(PYTHON) -m pytest -q --device cuda
+	for tool in memcheck racecheck synccheck; do \
+	  .venv/lib/*/site-packages/nvidia/cu13/bin/compute-sanitizer --tool $$tool --error-exitcode 1 \
+	    $(PYTHON) -m pytest -q --device cuda tests/python/gpu/test_graphs.py tests/python/gpu/test_kernels.py \
+	    tests/python/gpu/test_matrix*.py || exit 1; \
+	done
 
 bench: build .venv/bench.installed  ## Beside ONNX Runtime and OpenVINO; ROW=vad picks rows
 	$(PYTHON) -m benchmarks $(ROW)
 
-lint: $(BUILD)/build.ninja .venv/lint.installed .venv/test.installed  ## Format, layering, clang-tidy, ruff, mypy
+bench-gpu: .venv/gpu.installed build .venv/bench.installed  ## Beside PyTorch, on a GPU
+	$(PYTHON) -m benchmarks.gpu $(ROW)
+
+wheel: .venv/wheel.installed  ## An sdist and a wheel in dist/
+	rm -rf dist build/unrepaired
+	$(PYTHON) -m build --no-isolation --outdir build/unrepaired
+	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --wheel-dir dist build/unrepaired/*.whl \
+	  --exclude 'libcuda.so*' --exclude 'libnvrtc*' --exclude 'libcublas*' --exclude 'libcudnn*'
+	mv build/unrepaired/*.tar.gz dist
+
+test-wheel: wheel build .venv/test.installed  ## Installs those two and the git URL, each in a new environment
+	$(PYTHON) -m pytest -q tests/packages
+
+lint: $(BUILD)/build.ninja .venv/cuda.installed .venv/lint.installed .venv/test.installed  ## Format, layering, clang-tidy, ruff, mypy
 	tools/install-packages clang-format-14 clang-tidy-22 git
-	git ls-files -z '*.c' '*.h' '*.cpp' '*.hpp' | xargs -0 clang-format-14 --dry-run --Werror
+	git ls-files -z '*.c' '*.h' '*.cpp' '*.hpp' '*.cuh' | xargs -0 clang-format-14 --dry-run --Werror
 	$(PYTHON) -m tools.check_layers
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
@@ -39,7 +60,7 @@ lint: $(BUILD)/build.ninja .venv/lint.installed .venv/test.installed  ## Format,
 	$(PYTHON) -m tools.tidy clang-tidy-22 $(BUILD)
 
 clean:
-	rm -rf build
+	rm -rf build dist
 
 .venv/system.installed: Makefile
 	tools/install-packages $(PACKAGES)
@@ -49,6 +70,7 @@ clean:
 .PRECIOUS: .venv/%.installed
 .venv/%.installed: tools/requirements/%.txt | .venv/system.installed
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement $<
+	$(if $(filter cuda gpu wheel,$*),test ! -f $(BUILD)/build.ninja || cmake --preset release --log-level=WARNING -U 'nvidia_*')
 	touch $@
 
 # The virtual environment runs the package and the command straight from the build.
