@@ -1,6 +1,7 @@
 #include "gpu.hpp"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -69,6 +70,23 @@ Tensor made_dense(const Exchanged& given, const Tensor& view, void* stream) {
   return to_device(view_array(array, "a strided tensor"), device_of(view));
 }
 
+/// A view of whatever `value` is; it is replaced by the array that holds the view's elements, if need be.
+Tensor view_anywhere(nb::object& value) {
+  const Tensor on_gpu = view_gpu_tensor(value, "the tensor");
+  return on_gpu ? on_gpu : view_array(value = helper("numpy", "asarray")(value), "the tensor");
+}
+
+/// Memory that the caller vouches for, with elements of the type that the array `like` has.
+nb::object view_memory(std::uintptr_t address, nb::object like, const std::vector<std::int64_t>& shape,
+                       std::optional<int> gpu) {
+  const DataType type = view_anywhere(like).type();
+  if (holds_handles(type)) throw InputError("raw memory can hold only numbers");
+  void* data = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  const Tensor view(type, {shape.begin(), shape.end()}, data, nullptr, gpu.value_or(Tensor::host));
+  if (data == nullptr && view.size() > 0) throw InputError("a tensor with elements cannot lie at address 0");
+  return to_python(view);
+}
+
 }  // namespace
 
 void* stream_handle(nb::handle stream) {
@@ -119,6 +137,13 @@ void bind_gpu_tensor(nb::module_& module) {
            [](const GpuTensor& self) {
              return to_array(without_gil([&] { return to_device(self.tensor, "cpu"); }));
            })
+      .def_prop_ro("_address",
+                   [](const GpuTensor& self) { return reinterpret_cast<std::uintptr_t>(self.tensor.data()); })
+      .def("_assign",
+           [](const GpuTensor& self, nb::object value) {
+             const Tensor source = view_anywhere(value);
+             without_gil([&] { copy(source, self.tensor); });
+           })
       .def("__dlpack__", export_tensor)
       .def("__dlpack_device__",
            [](const GpuTensor& self) {
@@ -129,13 +154,16 @@ void bind_gpu_tensor(nb::module_& module) {
       });
   module.def(
       "to_device",
-      [](nb::handle value, const std::string& device) {
-        nb::object array = nb::borrow(value);
-        Tensor tensor = view_gpu_tensor(array, "the tensor");
-        if (!tensor) tensor = view_array(array = helper("numpy", "asarray")(value), "the tensor");
+      [](nb::object value, const std::string& device) {
+        const Tensor tensor = view_anywhere(value);
         return to_python(without_gil([&] { return to_device(tensor, device); }));
       },
       "tensor"_a, "device"_a);
+  module.def("_view_memory", view_memory, "address"_a, "like"_a, "shape"_a, "gpu"_a.none());
+  module.def("_view_gpu_tensor", [](nb::handle value) {
+    const Tensor tensor = view_gpu_tensor(value, "the tensor");
+    return tensor ? to_python(tensor) : nb::none();
+  });
 }
 
 }  // namespace supple::python
