@@ -1,21 +1,20 @@
 """Writes a full run's table and chart into the docs."""
 
 import os
-import re
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 
 from benchmarks import machine
 from benchmarks.chart import chart
 from benchmarks.result import Line
 from benchmarks.rows import REAL_MODELS
 from benchmarks.runtimes import NAMES, runtime
-from benchmarks.table import digits, mean_speed, table
+from benchmarks.table import digits, mean_speed, replace_table, table
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
-TABLE = re.compile(r"(?<=<!-- benchmark table -->\n).*(?=<!-- end of benchmark table -->)", re.DOTALL)
+WORST_SWEPT = 8  # How many of the sweep's cases the docs show.
 
 
 def summary(lines: Sequence[Line], threads: int) -> str:
@@ -24,6 +23,14 @@ def summary(lines: Sequence[Line], threads: int) -> str:
     if {line.row for line in lines} >= set(REAL_MODELS):
         speed = digits(mean_speed(lines, REAL_MODELS))
         sentences.append(f"Geometric mean over the real models: **{speed}x** the faster peer.")
+    if swept := [line.result for line in lines if line.row == "sweep"]:
+        speed, missed = (
+            digits(geometric_mean(each.value for each in swept)),
+            sum(not each.met for each in swept),
+        )
+        sentences.append(
+            f"The sweep's {len(swept)} cases: {speed}x ONNX Runtime, and {missed} under their target."
+        )
     versions = ", ".join(f"{name} {runtime(name).version()}" for name in NAMES)
     cores = len(os.sched_getaffinity(0))
     sentences.append(f"{versions}; {threads} threads on {cores} cores of {machine.processor()}.")
@@ -35,13 +42,13 @@ def summary(lines: Sequence[Line], threads: int) -> str:
 
 
 def publish(lines: Sequence[Line], threads: int, page: Path = PAGE) -> None:
+    swept = [line for line in lines if line.row == "sweep"]
+    others = [line for line in lines if line.row != "sweep"]
     picture = page.with_suffix(".svg")
     section = (
-        f"![Supple's speed as a multiple of the faster peer's]({picture.name})\n\n{table(lines)}\n\n"
+        f"![Supple's speed as a multiple of the faster peer's]({picture.name})\n\n"
+        f"{table(others + swept[:WORST_SWEPT])}\n\n"
         f"{summary(lines, threads)}\nMeasured by `make bench` on {date.today()}.\n"
     )
-    text, found = TABLE.subn(lambda _: section, page.read_text())
-    if not found:
-        raise ValueError(f"{page} lacks the two comments that mark the place of the benchmark table")
-    page.write_text(text)
-    picture.write_text(chart(lines))
+    replace_table(page, section)
+    picture.write_text(chart(others))

@@ -26,13 +26,16 @@ class Result:
     work: Sequence[Work] = ()  # of the calls that were timed
     calls_per_cost: int = 1
     threads: int | None = None  # where the row has its own number
+    rivals: Sequence[str] = PEERS  # those whom the figure is against, as far as they ran
 
     def figures(self) -> tuple[float, float, float]:
         """The lower quartile, median and upper quartile of the figure over the rounds."""
         own = np.array(self.costs[SUPPLE])
         if self.figure != "cost":
             # One peer for all rounds: taking the faster in each would count noise in the peers' favour.
-            rivals = [BASELINE] if BASELINE in self.costs else PEERS
+            rivals = (
+                [BASELINE] if BASELINE in self.costs else [name for name in self.rivals if name in self.costs]
+            )
             peer = np.array(min((self.costs[name] for name in rivals), key=median))
             own = {"speed": peer / own, "fraction": own / peer, "overhead": own / peer - 1}[self.figure]
         low, middle, high = np.percentile(own, [25, 50, 75])

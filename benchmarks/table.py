@@ -1,15 +1,18 @@
 """The results as Markdown tables, which also read well on a terminal."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import geometric_mean, median
 
 from benchmarks.result import Line, Result
-from benchmarks.runtimes import BASELINE, NAMES, SUPPLE
+from benchmarks.runtimes import BASELINE, NAMES, PEERS, SUPPLE
 
 SCALES = {
     "seconds": ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns")),
     "bytes": ((2**20, "MiB"), (2**10, "KiB"), (1, "B")),
 }
+TABLE = re.compile(r"(?<=<!-- benchmark table -->\n).*(?=<!-- end of benchmark table -->)", re.DOTALL)
 
 
 def digits(value: float) -> str:
@@ -42,7 +45,7 @@ def _cells(line: Line, names: Sequence[str]) -> list[str]:
     return [line.row, result.workload, *costs, figure, target, met, share]
 
 
-def _table(lines: Sequence[Line], names: Sequence[str]) -> str:
+def table_of(lines: Sequence[Line], names: Sequence[str]) -> str:
     rows = [["Row", "Workload", *names, "Result (quartiles)", "Target", "Met", "Of limit"]]
     rows += [_cells(line, names) for line in lines]
     if not any(line.limits for line in lines):
@@ -54,10 +57,17 @@ def _table(lines: Sequence[Line], names: Sequence[str]) -> str:
 
 def table(lines: Sequence[Line]) -> str:
     """The lines that have peers, and then those of Supple alone."""
-    shared = [line for line in lines if set(NAMES) <= set(line.result.costs)]
+    shared = [line for line in lines if set(PEERS) & set(line.result.costs)]
     alone = [line for line in lines if line not in shared]
     parts = ((shared, NAMES), (alone, (SUPPLE, BASELINE)))
-    return "\n\n".join(_table(part, names) for part, names in parts if part)
+    return "\n\n".join(table_of(part, names) for part, names in parts if part)
+
+
+def replace_table(page: Path, section: str) -> None:
+    text, found = TABLE.subn(lambda _: section, page.read_text())
+    if not found:
+        raise ValueError(f"{page} lacks the two comments that mark the place of the benchmark table")
+    page.write_text(text)
 
 
 def mean_speed(lines: Sequence[Line], rows: Sequence[str]) -> float:

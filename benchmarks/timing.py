@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.runtimes import NAMES, Array, Calls, Feeds, runtime
+from benchmarks.runtimes import NAMES, ONNX_RUNTIME, Array, Calls, Feeds, runtime
 from tools.agreement import assert_agrees
 
 Costs = dict[str, list[float]]  # contender -> its cost in each round
+Check = Callable[[Array, Array, str], None]  # Takes an output, what it should be, and its name.
 
 
 @dataclass(frozen=True)
@@ -52,27 +53,41 @@ def seconds(work: Callable[[], object]) -> float:
         gc.enable()
 
 
-def check_agreement(outputs: Mapping[str, Sequence[Array]]) -> None:
+def check_agreement(outputs: Mapping[str, Sequence[Array]], check: Check = assert_agrees) -> None:
     """Holds every contender to ONNX Runtime's outputs."""
     for name, arrays in outputs.items():
-        for index, (actual, expected) in enumerate(zip(arrays, outputs["ONNX Runtime"], strict=True)):
-            assert_agrees(actual, expected, f"{name}'s output {index}")
+        for index, (actual, expected) in enumerate(zip(arrays, outputs[ONNX_RUNTIME], strict=True)):
+            check(actual, expected, f"{name}'s output {index}")
 
 
-def load_all(model: Path, settings: Settings, fixed: Feeds | None = None) -> dict[str, Calls]:
-    return {name: runtime(name).calls(model, settings.threads, fixed) for name in NAMES}
+def load_all(
+    model: Path, settings: Settings, fixed: Feeds | None = None, names: Sequence[str] = NAMES
+) -> dict[str, Calls]:
+    return {name: runtime(name).calls(model, settings.threads, fixed) for name in names}
 
 
 def time_calls(
-    contenders: Mapping[str, Calls], checks: Sequence[Feeds], rounds: Sequence[Sequence[Feeds]]
+    contenders: Mapping[str, Calls],
+    checks: Sequence[Feeds],
+    rounds: Sequence[Sequence[Feeds]],
+    check: Check = assert_agrees,
 ) -> Costs:
     """Seconds per call in each round, after the calls in `checks` have been compared and have warmed up."""
     for feeds in checks:
-        check_agreement({name: make([feeds]) for name, make in contenders.items()})
+        check_agreement({name: make([feeds]) for name, make in contenders.items()}, check)
+    return time_rounds(contenders, rounds)
+
+
+def time_rounds(contenders: Mapping[str, Calls], rounds: Sequence[Sequence[Feeds]]) -> Costs:
     costs: Costs = {name: [] for name in contenders}
     for number, name in turns(list(contenders), len(rounds)):
         costs[name].append(seconds(partial(contenders[name], rounds[number])) / len(rounds[number]))
     return costs
+
+
+def added(*parts: Costs) -> Costs:
+    """The cost of several stages together, round by round."""
+    return {name: np.sum([part[name] for part in parts], axis=0).tolist() for name in parts[0]}
 
 
 def touch_memory(size: int) -> None:

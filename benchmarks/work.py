@@ -1,10 +1,14 @@
 """The work in a model call: its matrix products and convolutions, and the weights that they read."""
 
+import json
 import math
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import onnx
+from benchmarks.runtimes import Feeds
 
 FLOAT = 4  # bytes
 
@@ -13,6 +17,9 @@ FLOAT = 4  # bytes
 class Work:
     operations: float  # A multiply-add counts as two.
     bytes: float
+
+    def times(self, factor: float) -> "Work":
+        return Work(self.operations * factor, self.bytes * factor)
 
 
 def products(*sizes: tuple[int, int, int]) -> Work:
@@ -36,33 +43,67 @@ def magika(files: int) -> Work:
 class Transformer:
     layers: int
     width: int
+    columns: int  # of a layer's weights together, taken as one matrix with `width` rows
     vocabulary: int = 0  # of the logits; an encoder has none
+    cache_width: int = 0
+    weight_bytes: float = FLOAT  # the fewest that hold a weight exactly
 
     def work(self, batch: int, tokens: int, past: int = 0) -> Work:
         rows, width = batch * tokens, self.width
-        dense = products(*[(rows, width, 12 * width)] * self.layers, (rows, width, self.vocabulary))
+        dense = products(*[(rows, width, self.columns)] * self.layers, (rows, width, self.vocabulary))
         attention = self.layers * 4 * rows * (past + tokens) * width
-        cache = self.layers * 2 * batch * past * width * FLOAT
-        return Work(dense.operations + attention, dense.bytes + cache)
+        cache = self.layers * 2 * batch * past * self.cache_width * FLOAT
+        return Work(dense.operations + attention, dense.bytes / FLOAT * self.weight_bytes + cache)
 
 
-MINILM = Transformer(layers=6, width=384)
-BERT = Transformer(layers=12, width=768)
-GPT2 = Transformer(layers=12, width=768, vocabulary=50257)
+MINILM = Transformer(layers=6, width=384, columns=12 * 384)
+BERT = Transformer(layers=12, width=768, columns=12 * 768)
+GPT2 = Transformer(layers=12, width=768, columns=12 * 768, vocabulary=50257, cache_width=768)
+SMOLLM = Transformer(
+    layers=30,
+    width=576,
+    columns=2 * 576 + 2 * 192 + 3 * 1536,
+    vocabulary=49152,
+    cache_width=192,
+    weight_bytes=2,
+)
 
 
-def convolutions(model: Path, input_shape: tuple[int, ...]) -> Work:
-    """Counted from the graph of an image model."""
-    graph = onnx.load(model, load_external_data=False)
-    del graph.graph.value_info[:]
-    for dimension, size in zip(graph.graph.input[0].type.tensor_type.shape.dim, input_shape, strict=True):
-        dimension.dim_value = size
-    values = onnx.shape_inference.infer_shapes(graph).graph.value_info
-    shapes = {value.name: [each.dim_value for each in value.type.tensor_type.shape.dim] for value in values}
-    shapes |= {tensor.name: list(tensor.dims) for tensor in graph.graph.initializer}
-    sizes = []
-    for node in graph.graph.node:
-        if node.op_type == "Conv":
-            batch, filters, *positions = shapes[node.output[0]]
-            sizes.append((batch * math.prod(positions), math.prod(shapes[node.input[1]][1:]), filters))
-    return products(*sizes)
+def counted(model: Path, calls: Sequence[Feeds]) -> Work:
+    """The mean over the calls, from the shapes that ONNX Runtime's profile gives for the graph as it is."""
+    import onnxruntime  # Kept out of the processes that measure memory.
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "1")  # It would hide the weights' shapes.
+    options.enable_profiling = True
+    options.log_severity_level = 3
+    with tempfile.TemporaryDirectory() as folder:
+        options.profile_file_prefix = f"{folder}/profile"
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        for feeds in calls:
+            session.run(None, feeds)
+        events = json.loads(Path(session.end_profiling()).read_text())
+    nodes = [_work_of(event["args"]) for event in events if "input_type_shape" in event.get("args", ())]
+    return Work(sum(node.operations for node in nodes), sum(node.bytes for node in nodes)).times(
+        1 / len(calls)
+    )
+
+
+def _work_of(node: dict[str, Any]) -> Work:
+    inputs, outputs = (
+        [shape for typed in node[side] for shape in typed.values()]
+        for side in ("input_type_shape", "output_type_shape")
+    )
+    match node["op_name"]:
+        case "Conv":
+            uses = math.prod(outputs[0]) * math.prod(inputs[1][1:])
+        case "ConvTranspose":
+            uses = math.prod(inputs[0]) * math.prod(inputs[1][1:])
+        case "MatMul" | "Gemm":
+            uses = math.prod(outputs[0]) * inputs[0][-1]
+        case "LSTM":
+            uses = math.prod(inputs[0][:2]) * (math.prod(inputs[1]) + math.prod(inputs[2]))
+        case _:
+            return Work(0, 0)
+    return Work(2 * uses, FLOAT * math.prod(inputs[1]))

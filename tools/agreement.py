@@ -25,3 +25,22 @@ def assert_agrees(
             f"{what} of shape {list(actual.shape)} has {wrong.sum()} values off by more than {allowed:.3g};"
             f" at {list(worst)} it is {actual[worst]:.7g}, but should be {expected[worst]:.7g}"
         )
+
+
+def assert_loosely_agrees(actual: NDArray[Any], expected: NDArray[Any], what: str) -> None:
+    assert_agrees(actual, expected, what, LOOSE_TOLERANCE)
+
+
+def cosine(a: NDArray[Any], b: NDArray[Any]) -> float:
+    a, b = (array.astype(np.float64).ravel() for array in (a, b))
+    return float(a @ b / np.sqrt((a @ a) * (b @ b)))
+
+
+def assert_aligned(actual: NDArray[Any], expected: NDArray[Any], what: str, least: float = 0.999) -> None:
+    """For narrow arithmetic, where a value that rounds the other way changes all that follows."""
+    if not (found := cosine(actual, expected)) >= least:
+        raise AssertionError(f"{what} has a cosine of {found:.5f} to what it should be")
+
+
+def assert_same(actual: NDArray[Any], expected: NDArray[Any], what: str) -> None:
+    np.testing.assert_array_equal(actual, expected, err_msg=what)

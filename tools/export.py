@@ -59,12 +59,11 @@ def padded_mask(batch: int, length: int) -> torch.Tensor:
     return mask
 
 
-def bert() -> Recipe:
+def bert(repository: str = "google-bert/bert-base-uncased") -> Recipe:
     def forward(network: Any, ids: torch.Tensor, mask: torch.Tensor, types: torch.Tensor) -> Any:
         result = network(input_ids=ids, attention_mask=mask, token_type_ids=types)
         return result.last_hidden_state, result.pooler_output
 
-    repository = "google-bert/bert-base-uncased"
     inputs = {
         "input_ids": (torch.randint(1000, 2000, (2, 9)), TOKENS),
         "attention_mask": (padded_mask(2, 9), TOKENS),
@@ -79,8 +78,7 @@ def classify(network: Any, pixels: torch.Tensor) -> Any:
     return (network(pixel_values=pixels).logits,)
 
 
-def resnet() -> Recipe:
-    repository = "microsoft/resnet-50"
+def resnet(repository: str = "microsoft/resnet-50") -> Recipe:
     inputs = {"pixel_values": (torch.randn(2, 3, 224, 256), IMAGES)}
     network = transformers.ResNetForImageClassification.from_pretrained(repository)
     return Recipe(repository, "config.json", network, classify, inputs, {"logits": BATCH})

@@ -44,9 +44,13 @@ def whisper_features(*clips: Array) -> Feeds:
     return {"input_features": np.array(spectrograms, dtype=np.float32)}
 
 
-def whisper_empty_cache(batch: int = 1) -> Feeds:
-    names = map(".".join, product("0123", ("decoder", "encoder"), ("key", "value")))
-    return {f"past_key_values.{name}": np.zeros((batch, 6, 0, 64), dtype=np.float32) for name in names}
+def whisper_cache(batch: int = 1, tokens: int = 0, frames: int = 0) -> Feeds:
+    """A cache of zeros, which by default is the empty one that the first step takes."""
+    return {
+        f"past_key_values.{layer}.{side}.{part}": np.zeros((batch, 6, length, 64), dtype=np.float32)
+        for layer, part in product(range(4), ("key", "value"))
+        for side, length in (("decoder", tokens), ("encoder", frames))
+    }
 
 
 def whisper_feeds(tokens: list[list[int]], encoded: Array, first: bool) -> Feeds:

@@ -8,11 +8,14 @@ from benchmarks.rows import (
     custom,
     encoders,
     generation,
+    narrow,
+    ocr,
     options,
     overhead,
     planning,
     speech,
     startup,
+    sweep,
 )
 from benchmarks.timing import Settings
 
@@ -27,6 +30,13 @@ ROWS: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "bert": encoders.bert,
     "resnet": classifiers.resnet,
     "gpt2": generation.gpt2,
+    "smollm": generation.smollm,
+    "whisper": speech.whisper,
+    "ocr": ocr.ocr,
+    "speech": speech.synthesis,
+    "bfloat16": narrow.bfloat16,
+    "int8": narrow.int8,
+    "int4": generation.int4,
     "load": startup.load,
     "memory": startup.memory,
     "plan": planning.plan,
@@ -36,6 +46,20 @@ ROWS: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "precision": options.precision,
     "subscribers": options.subscribers,
     "custom": custom.custom,
+    "sweep": sweep.sweep,
 }
 
-REAL_MODELS = ("vad", "magika", "query", "batch", "bert", "resnet", "gpt2")  # These make the mean.
+# These make the mean.
+REAL_MODELS = (
+    "vad",
+    "magika",
+    "query",
+    "batch",
+    "bert",
+    "resnet",
+    "gpt2",
+    "smollm",
+    "whisper",
+    "ocr",
+    "speech",
+)

@@ -16,7 +16,7 @@ def magika(settings: Settings) -> Iterator[Result]:
     for label, calls in (("1 file", one_by_one), ("64 files", [samples.magika_feeds(files)])):
         contenders = load_all(models.path("magika"), settings, fixed=calls[0])
         costs = time_calls(contenders, calls[:4], [calls] * settings.rounds(12))
-        yield Result(f"Magika, {label}", costs, target=1.2, work=[work.magika(len(calls[0]["bytes"]))])
+        yield Result(f"Magika, {label}", costs, target=2.5, work=[work.magika(len(calls[0]["bytes"]))])
 
 
 def resnet(settings: Settings) -> Iterator[Result]:
@@ -24,7 +24,7 @@ def resnet(settings: Settings) -> Iterator[Result]:
 
     calls = [samples.photo_feeds(1, 224, 224, first=index) for index in range(per_round)]
     costs = time_calls(load_all(model, settings, fixed=calls[0]), calls[:2], [calls] * rounds)
-    yield Result("ResNet-50, 224x224", costs, target=1, work=[work.convolutions(model, (1, 3, 224, 224))])
+    yield Result("ResNet-50, 224x224", costs, target=1.4, work=[work.counted(model, calls[:1])])
 
     # Drawn without replacement: no size comes twice, not even those of the check.
     drawn = np.random.default_rng(0).choice(128 * 128, (1 + rounds) * per_round, replace=False)
@@ -32,5 +32,6 @@ def resnet(settings: Settings) -> Iterator[Result]:
     calls = [samples.photo_feeds(1, *size, first=index) for index, size in enumerate(sizes)]
     checks, *timed = (calls[start : start + per_round] for start in range(0, len(calls), per_round))
     costs = time_calls(load_all(model, settings), checks, timed)
-    counted = [work.convolutions(model, (1, 3, *size)) for size in sizes[per_round:]]
-    yield Result("ResNet-50, a new size each call", costs, target=1, work=counted)
+    yield Result(
+        "ResNet-50, a new size each call", costs, target=1.4, work=[work.counted(model, calls[per_round:])]
+    )

@@ -25,13 +25,13 @@ def query(settings: Settings) -> Iterator[Result]:
     rounds = [calls[number * per_round :][:per_round] for number in range(count)]
     costs = time_calls(load_all(models.path("minilm"), settings), calls[-8:], rounds)
     timed = [feeds for each in rounds for feeds in each]
-    yield Result("MiniLM, one sentence", costs, target=1.15, work=_minilm_work(timed))
+    yield Result("MiniLM, one sentence", costs, target=1.5, work=_minilm_work(timed))
 
 
 def batch(settings: Settings) -> Iterator[Result]:
     contenders = load_all(models.path("minilm"), settings)
     texts = samples.tokenized_sentences("minilm")[:128]
-    for label, order, target in (("padded", texts, 1), ("sorted by length", sorted(texts, key=len), None)):
+    for label, order, target in (("padded", texts, 2.5), ("sorted by length", sorted(texts, key=len), None)):
         calls = _batches(order, 32)
         costs = time_calls(contenders, calls, [calls] * settings.rounds(9))
         yield Result(f"MiniLM, 32 sentences, {label}", costs, target, work=_minilm_work(calls))
@@ -41,4 +41,4 @@ def bert(settings: Settings) -> Iterator[Result]:
     feeds = samples.encoder_feeds(samples.passages("bert", 8, 128))
     contenders = load_all(models.path("bert"), settings, fixed=feeds)
     costs = time_calls(contenders, [feeds], [[feeds]] * settings.rounds(9))
-    yield Result("BERT-base, 8x128", costs, target=1, work=[BERT.work(8, 128)])
+    yield Result("BERT-base, 8x128", costs, target=1.15, work=[BERT.work(8, 128)])

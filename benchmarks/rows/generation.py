@@ -1,15 +1,18 @@
-"""GPT-2: a prompt, then one token at a time."""
+"""Language models: a prompt, then one token at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import onnx
 
 from benchmarks.result import Result
 from benchmarks.runtimes import NAMES, Array, Decoder, runtime
-from benchmarks.timing import Costs, Settings, check_agreement, seconds, turns
-from benchmarks.work import GPT2
+from benchmarks.timing import Check, Costs, Settings, check_agreement, seconds, turns
+from benchmarks.work import FLOAT, GPT2, SMOLLM, Transformer
 from tools import models, samples
+from tools.agreement import assert_agrees, assert_aligned, assert_loosely_agrees
 
 PROMPT = TOKENS = 128
 # A whole text takes seconds, too long for one turn: the prompt is a turn, and so is each run of 16 tokens.
@@ -20,8 +23,8 @@ TURNS = 1 + TOKENS // TOKENS_PER_TURN
 class Generation:
     """Greedy decoding that can stop between turns."""
 
-    def __init__(self, decoder: Decoder, prompt: list[int]) -> None:
-        self.decoder, self.prompt = decoder, prompt
+    def __init__(self, decoder: Decoder, prompt: list[int], takes_positions: bool) -> None:
+        self.decoder, self.prompt, self.takes_positions = decoder, prompt, takes_positions
         self.pending, self.past = prompt, 0
 
     def restart(self) -> None:
@@ -29,7 +32,7 @@ class Generation:
         self.pending, self.past = self.prompt, 0
 
     def step(self) -> Array:
-        logits = self.decoder.step(samples.decoder_feeds([self.pending], self.past))
+        logits = self.decoder.step(samples.decoder_feeds([self.pending], self.past, self.takes_positions))
         self.past += len(self.pending)
         self.pending = [int(logits[0, -1].argmax())]
         return logits
@@ -41,24 +44,56 @@ class Generation:
             self.step()
 
 
-def gpt2(settings: Settings) -> Iterator[Result]:
-    model, prompt = models.path("gpt2"), samples.passages("gpt2", 1, PROMPT)[0]
-    decoders = {name: runtime(name).decoder(model, settings.threads, samples.empty_cache()) for name in NAMES}
-    texts = {name: Generation(decoder, prompt) for name, decoder in decoders.items()}
+def _generate(
+    name: str,
+    label: str,
+    shape: Transformer,
+    target: float,
+    settings: Settings,
+    check: Check,
+    names: Sequence[str] = NAMES,
+) -> Iterator[Result]:
+    model, family = models.path(name), name.partition("-")[0]
+    prompt, cache = samples.passages(family, 1, PROMPT)[0], samples.empty_cache(1, family)
+    positions = any(
+        each.name == "position_ids" for each in onnx.load(model, load_external_data=False).graph.input
+    )
+    texts = {
+        each: Generation(runtime(each).decoder(model, settings.threads, cache), prompt, positions)
+        for each in names
+    }
     for _ in range(2):  # The second text shows that a restart forgets the first.
         for text in texts.values():
             text.restart()
-        for _ in range(3):
-            check_agreement({name: [text.step()] for name, text in texts.items()})
+        for token in prompt[:3]:
+            check_agreement({each: [text.step()] for each, text in texts.items()}, check)
+            for text in texts.values():
+                text.pending = [token]  # Given, so that a near tie cannot part the texts.
 
-    times = {name: np.zeros((settings.rounds(4), TURNS)) for name in NAMES}
-    for number, name in turns(NAMES, settings.rounds(4) * TURNS):
-        times[name].flat[number] = seconds(partial(texts[name].take_turn, number % TURNS))
+    rounds = settings.rounds(3)
+    times = {each: np.zeros((rounds, TURNS)) for each in names}
+    for number, each in turns(names, rounds * TURNS):
+        times[each].flat[number] = seconds(partial(texts[each].take_turn, number % TURNS))
 
-    work = [GPT2.work(1, PROMPT), *(GPT2.work(1, 1, past) for past in range(PROMPT, PROMPT + TOKENS))]
-    whole: Costs = {name: each.sum(axis=1).tolist() for name, each in times.items()}
-    first: Costs = {name: each[:, 0].tolist() for name, each in times.items()}
-    later: Costs = {name: (each[:, 1:].ravel() / TOKENS_PER_TURN).tolist() for name, each in times.items()}
-    yield Result(f"GPT-2, {PROMPT} + {TOKENS} tokens", whole, target=1, work=work, calls_per_cost=len(work))
+    work = [shape.work(1, PROMPT), *(shape.work(1, 1, past) for past in range(PROMPT, PROMPT + TOKENS))]
+    whole: Costs = {each: taken.sum(axis=1).tolist() for each, taken in times.items()}
+    first: Costs = {each: taken[:, 0].tolist() for each, taken in times.items()}
+    later: Costs = {each: (taken[:, 1:].ravel() / TOKENS_PER_TURN).tolist() for each, taken in times.items()}
+    yield Result(f"{label}, {PROMPT} + {TOKENS} tokens", whole, target, work=work, calls_per_cost=len(work))
     yield Result("the prompt alone", first, work=work[:1])
     yield Result("each later token", later, work=work[1:])
+
+
+def gpt2(settings: Settings) -> Iterator[Result]:
+    return _generate("gpt2", "GPT-2", GPT2, 1.2, settings, assert_agrees)
+
+
+def smollm(settings: Settings) -> Iterator[Result]:
+    return _generate("smollm", "SmolLM2", SMOLLM, 2.2, settings, assert_loosely_agrees)
+
+
+def int4(settings: Settings) -> Iterator[Result]:
+    shape = replace(SMOLLM, weight_bytes=0.5 + FLOAT / 32)  # with a scale for each 32
+    return _generate(
+        "smollm-int4", "SmolLM2 in 4 bits", shape, 1.5, settings, partial(assert_aligned, least=0.99)
+    )

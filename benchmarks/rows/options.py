@@ -1,39 +1,24 @@
 """What an option costs or gains: Supple with it, against Supple without."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 import supple
 from benchmarks import workloads
 from benchmarks.result import Result
-from benchmarks.runtimes import BASELINE, SUPPLE, Array
-from benchmarks.timing import Costs, Settings, seconds, turns
+from benchmarks.runtimes import BASELINE, SUPPLE
+from benchmarks.timing import Check, Costs, Settings, seconds, turns
 from benchmarks.workloads import Subject, Workload
+from tools.agreement import assert_aligned, assert_same
 
 SECONDS_PER_CONTENDER = 1.2
 FEWEST_ROUNDS, MOST_ROUNDS = 5, 45
-LEAST_COSINE = 0.999
 PAIRS = 11  # Two loads of one small model can differ by more than the 1% that `subscribers` looks for.
-
-Check = Callable[[Array, Array], None]
 
 
 def load(subject: Subject, settings: Settings, **options: Any) -> supple.Model:
     return supple.load(subject.file, threads=subject.threads or settings.threads, **options)
-
-
-def assert_same(actual: Array, expected: Array) -> None:
-    np.testing.assert_array_equal(actual, expected)
-
-
-def assert_aligned(actual: Array, expected: Array) -> None:
-    a, b = (array.ravel().astype(np.float64) for array in (actual, expected))
-    cosine = a @ b / np.sqrt((a @ a) * (b @ b))
-    if not cosine >= LEAST_COSINE:
-        raise AssertionError(f"the cosine to float32 is {cosine:.5f}")
 
 
 def compare(
@@ -43,8 +28,8 @@ def compare(
     started = {name: workload.start(model) for name, model in models.items()}
     takes = {name: turn for name, (_, turn) in started.items()}
     outputs = {name: take() for name, take in takes.items()}
-    for output in outputs.values():
-        check(output, outputs[BASELINE])
+    for name, output in outputs.items():
+        check(output, outputs[BASELINE], f"{name}'s output")
 
     # Every side takes this turn, so that those with state stay in step.
     slowest = max(seconds(take) for take in takes.values())

@@ -22,15 +22,15 @@ def _time(model: bytes, calls: int, settings: Settings, fixed: bool = True) -> C
 
 def call(settings: Settings) -> Iterator[Result]:
     relu = graphs.relu()
-    yield Result("one Relu on 16 values", _time(relu, 5000, settings), target=2, work=[Work(SIZE, 0)])
+    yield Result("one Relu on 16 values", _time(relu, 5000, settings), target=3, work=[Work(SIZE, 0)])
     yield Result("the peers without bound buffers", _time(relu, 5000, settings, fixed=False))
 
 
 def chain(settings: Settings) -> Iterator[Result]:
     costs = _time(graphs.chain(), 500, settings)
-    yield Result("200 small nodes", costs, target=5, work=[products(*[(1, SIZE, SIZE)] * graphs.PAIRS)])
+    yield Result("200 small nodes", costs, target=10, work=[products(*[(1, SIZE, SIZE)] * graphs.PAIRS)])
 
 
 def loop(settings: Settings) -> Iterator[Result]:
     costs = _time(graphs.loop(), 25, settings)
-    yield Result("1,000 small trips", costs, target=5, work=[products(*[(1, SIZE, SIZE)] * graphs.TRIPS)])
+    yield Result("1,000 small trips", costs, target=15, work=[products(*[(1, SIZE, SIZE)] * graphs.TRIPS)])

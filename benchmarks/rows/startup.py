@@ -26,11 +26,11 @@ def load(settings: Settings) -> Iterator[Result]:
         feeds = samples.encoder_feeds(samples.passages(model, 1, 16))
         results = _first_results(model, feeds, settings.threads, settings.rounds(5))
         costs: Costs = {name: [result.seconds for result in each] for name, each in results.items()}
-        yield Result(f"{label}, file to first result", costs, target=1.5)
+        yield Result(f"{label}, file to first result", costs, target=3)
 
 
 def memory(settings: Settings) -> Iterator[Result]:
     feeds = samples.encoder_feeds(samples.passages("bert", 8, 128))
     results = _first_results("bert", feeds, settings.threads, settings.rounds(2))
     costs: Costs = {name: [result.peak_bytes for result in each] for name, each in results.items()}
-    yield Result("BERT-base, 8x128, peak resident", costs, target=1, figure="fraction", unit="bytes")
+    yield Result("BERT-base, 8x128, peak resident", costs, target=0.6, figure="fraction", unit="bytes")

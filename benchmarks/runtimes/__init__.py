@@ -19,13 +19,13 @@ Calls = Callable[[Sequence[Feeds]], list[Array]]
 Stream = Callable[[Array], float]
 
 SUPPLE = "Supple"
-PEERS = ("ONNX Runtime", "OpenVINO")
+ONNX_RUNTIME, OPENVINO = PEERS = ("ONNX Runtime", "OpenVINO")
 NAMES = (SUPPLE, *PEERS)
 BASELINE = "Baseline"  # Supple itself, without the option that a row measures
 
 
 class Decoder(Protocol):
-    """GPT-2 with a KV cache that the runtime keeps."""
+    """A decoder with a KV cache that the runtime keeps."""
 
     def reset(self) -> None: ...
 
@@ -36,13 +36,19 @@ class Decoder(Protocol):
 class Runtime(Protocol):
     def version(self) -> str: ...
 
-    def calls(self, model: Path, threads: int, fixed: Feeds | None = None) -> Calls:
-        """Loads a model. With `fixed`, every call has those shapes, and a peer may specialise to them."""
+    def calls(self, model: Path, threads: int, fixed: Feeds | None = None, **options: Any) -> Calls:
+        """Loads a model. With `fixed`, every call has those shapes, and a peer may specialise to them.
+
+        `options` are those of `supple.load`, for a runtime that has their like.
+        """
 
     def streams(self, model: Path) -> Callable[[], Stream]:
         """Loads Silero VAD on one thread, and gives the function that opens a 16 kHz stream."""
 
-    def decoder(self, model: Path, threads: int, empty_cache: Feeds) -> Decoder: ...
+    def decoder(self, model: Path, threads: int, empty_cache: Feeds, **options: Any) -> Decoder: ...
+
+    def merged_decoder(self, model: Path, threads: int, empty_cache: Feeds) -> Decoder:
+        """For a decoder that gives empty dummies for the parts of its cache that stay as they are."""
 
 
 def runtime(name: str) -> Runtime:

@@ -123,9 +123,13 @@ class BoundDecoder:
             binding.bind_ortvalue_input(name, value)
             binding.bind_output(present_name(name))
         self.session.run_with_iobinding(binding)
-        self.logits, *self.cache = binding.get_outputs()
+        self.logits, *presents = binding.get_outputs()
+        self.cache = [
+            present if present.shape()[0] else past
+            for past, present in zip(self.cache, presents, strict=True)
+        ]
         logits: Array = self.logits.numpy()
         return logits
 
 
-decoder = BoundDecoder
+decoder = merged_decoder = BoundDecoder

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import supple
 from benchmarks.runtimes import Array, Calls, Feeds, Stream, new_stream_feeds
@@ -12,8 +13,8 @@ def version() -> str:
     return getattr(supple, "__version__", None) or metadata.version("supple")
 
 
-def calls(model: Path, threads: int, fixed: Feeds | None = None) -> Calls:
-    run = supple.load(model, threads=threads).run
+def calls(model: Path, threads: int, fixed: Feeds | None = None, **options: Any) -> Calls:
+    run = supple.load(model, threads=threads, **options).run
 
     def make(calls: Sequence[Feeds]) -> list[Array]:
         for feeds in calls:
@@ -42,8 +43,10 @@ def streams(model: Path) -> Callable[[], Stream]:
 
 
 class CarriedDecoder:
-    def __init__(self, model: Path, threads: int, empty_cache: Feeds) -> None:
-        self.context = supple.load(model, threads=threads).context(carry={"present.*": "past_key_values.*"})
+    def __init__(self, model: Path, threads: int, empty_cache: Feeds, **options: Any) -> None:
+        self.context = supple.load(model, threads=threads, **options).context(
+            carry={"present.*": "past_key_values.*"}
+        )
         self.empty_cache = self.cache = empty_cache
 
     def reset(self) -> None:
@@ -55,4 +58,4 @@ class CarriedDecoder:
         return logits
 
 
-decoder = CarriedDecoder
+decoder = merged_decoder = CarriedDecoder

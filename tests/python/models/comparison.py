@@ -28,11 +28,6 @@ def worst_error(outputs, truth):
     return max(np.abs(outputs[name] - x).max() / np.abs(x).max() for name, x in truth.items())
 
 
-def cosine(a, b):
-    a, b = (array.astype(np.float64).ravel() for array in (a, b))
-    return a @ b / (np.linalg.norm(a) * np.linalg.norm(b))
-
-
 def at_once(job):
     """Calls `job(index)` from several threads that start together, and gives their results."""
     barrier = threading.Barrier(THREADS)

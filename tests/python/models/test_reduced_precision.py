@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import supple
-from tests.python.models.comparison import cosine
 from tools import models, samples
+from tools.agreement import cosine
 
 
 def encoder_calls():

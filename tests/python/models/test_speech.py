@@ -55,7 +55,7 @@ def words(text):
 
 def fed_back(run, batch=1):
     """A step that keeps the cache by hand. The dummies that a later step gives for the encoder's are left out."""
-    cache = speech.whisper_empty_cache(batch)
+    cache = speech.whisper_cache(batch)
 
     def step(feeds):
         outputs = run(feeds | cache)
@@ -73,7 +73,7 @@ def transcript(encoded, run):
 
 
 def carried(context, batch=1):
-    for name, value in speech.whisper_empty_cache(batch).items():
+    for name, value in speech.whisper_cache(batch).items():
         context.state[name] = value
     return context.run
 

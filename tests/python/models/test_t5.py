@@ -10,8 +10,9 @@ import pytest
 
 import supple
 from tests.python.built import command
-from tests.python.models.comparison import Comparison, cosine
+from tests.python.models.comparison import Comparison
 from tools import models, samples
+from tools.agreement import cosine
 
 pytestmark = pytest.mark.exported
 
