@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from tools import models, samples
+from tools.agreement import assert_aligned
 from tools.samples import Array, Feeds
 
 RATE = 16000
@@ -98,10 +99,20 @@ def piper_feeds(*texts: str, noise: float = 0, slowness: float = 1) -> Feeds:
 
 
 def kokoro_feeds(text: str, speed: float = 1) -> Feeds:
-    """Phonemes, in a made-up voice."""
+    """Phonemes, with zeros for a voice. That takes the same work as a real one, but cannot be understood."""
     table = json.loads(models.path("kokoro", "tokenizer.json").read_text())["model"]["vocab"]
     return {
         "input_ids": np.array([[table[symbol] for symbol in f"${text}$"]], dtype=np.int64),
-        "style": np.random.default_rng(0).normal(0, 0.05, (1, 256)).astype(np.float32),
+        "style": np.zeros((1, 256), dtype=np.float32),
         "speed": np.array([speed], dtype=np.float32),
     }
+
+
+def assert_sounds_alike(actual: Array, expected: Array, what: str) -> None:
+    """For Kokoro, whose phases follow its rounding errors: compares how loud each pitch is in each 25 ms."""
+    if actual.shape != expected.shape:
+        raise AssertionError(f"{what} has the shape {actual.shape}, but should have {expected.shape}")
+    spectra = [
+        np.sqrt(np.abs(np.fft.rfft(sound.reshape(-1, KOKORO_RATE // 40)))) for sound in (actual, expected)
+    ]
+    assert_aligned(spectra[0], spectra[1], what, least=0.9)

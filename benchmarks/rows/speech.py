@@ -104,12 +104,10 @@ def whisper(settings: Settings) -> Iterator[Result]:
 def synthesis(settings: Settings) -> Iterator[Result]:
     phonemes = list(speech.SENTENCES.values())
     voices = (
-        ("Piper", [speech.piper_feeds(text) for text in phonemes], 6),
-        ("Kokoro", [speech.kokoro_feeds(text) for text in phonemes[:2]], 3),
+        ("Piper", [speech.piper_feeds(text) for text in phonemes], 6, assert_loosely_agrees),
+        ("Kokoro", [speech.kokoro_feeds(text) for text in phonemes[:2]], 3, speech.assert_sounds_alike),
     )
-    for name, calls, rounds in voices:
+    for name, calls, rounds, check in voices:
         model = models.path(name.lower())
-        costs = time_calls(
-            load_all(model, settings), calls, [calls] * settings.rounds(rounds), assert_loosely_agrees
-        )
+        costs = time_calls(load_all(model, settings), calls, [calls] * settings.rounds(rounds), check)
         yield Result(f"{name}, a sentence", costs, target=2.5, work=[work.counted(model, calls)])

@@ -146,8 +146,9 @@ class SplitDecoder:
         request = next(self.requests)
         request.set_tensors(self.cache)
         logits = _infer(request, {name: x for name, x in feeds.items() if name != "use_cache_branch"})[0]
-        presents = {name: request.get_tensor(present_name(name)) for name in self.cache}
-        self.cache |= {name: tensor for name, tensor in presents.items() if tensor.size}
+        for name in self.cache:
+            if request is self.first or ".decoder." in name:
+                self.cache[name] = request.get_tensor(present_name(name))
         return logits
 
 

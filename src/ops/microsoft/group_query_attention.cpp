@@ -45,10 +45,9 @@ Expansion rotary_embedding_operator(Attributes& attributes) {
 
 /// Where the new tokens of each row of a batch go. Rows are padded on the right, so each has its own place.
 struct Places {
-  Dim total;        // The length of the longest row, with its new tokens.
-  Value lengths;    // Of each row, with its new tokens: `[batch, 1]`.
-  Value tokens;     // The position of each new token: `[batch, tokens]`.
-  bool at_the_end;  // Whether all rows' tokens are known to follow the end of the past.
+  Dim total;      // The length of the longest row, with its new tokens.
+  Value lengths;  // Of each row, with its new tokens: `[batch, 1]`.
+  Value tokens;   // The position of each new token: `[batch, tokens]`.
 };
 
 Places find_places(const Call& call, Dim batch, Dim count) {
@@ -57,22 +56,25 @@ Places find_places(const Call& call, Dim batch, Dim count) {
   const Dim total = module.read_scalar(as_scalar(call[6], "total_sequence_length"));
   module.require(both(less_equal(count, total), less_equal(total, room + count)),
                  "total_sequence_length is {}, with {} new tokens and a past of {}", {total, count, room});
-  const Value last = with_shape(flatten_from(call[5], 0), {batch}, "seqlens_k");
-  require_within(last, 0, total - 1, "seqlens_k");
-  const Value lengths = unsqueeze(cast(last, DataType::int64) + 1, 1);
+  require_type(call[5], DataType::int32, "seqlens_k");
+  const Value last = cast(with_shape(flatten_from(call[5], 0), {batch}, "seqlens_k"), DataType::int64);
+  // Looking each up among the positions checks it, and no layer has to wait for the host. A negative one
+  // must not count from the end.
+  const Value index = where(is_less(last, 0), last - number(module, total), last);
+  const Value lengths = unsqueeze(take(iota(module, total), index, 0) + 1, 1);
   const Value starts = ir::apply(Formula::Max, lengths - number(module, count), 0);
-  return {total, lengths, starts + iota(module, count), room == 0};
+  return {total, lengths, starts + iota(module, count)};
 }
 
 /// The cache with the new keys or values in their places.
 Value updated(Value past, Value x, const Places& places) {
   if (!past) return x;
   require_type(past, x.type(), "the past");
-  if (places.at_the_end) return concat({past, x}, 2);
   past = with_shape(past, with_size(x, 2, past.size(2)), "the past");
-  const Value grown = pad(past, 2, 0, max(places.total - past.size(2), 0));
+  const Shape added = with_size(x, 2, max(places.total - past.size(2), 0));
+  const Value grown = concat({past, filled(x.module(), x.type(), 0, added)}, 2);
   const Value rows = reshape(places.tokens, {x.size(0), 1, x.size(2), 1});
-  return standard("ScatterElements", {grown, expand(rows, x.shape()), x}, {{"axis", int64_t{2}}})[0];
+  return scatter(grown, x, {rows}, {.sources = {0, 1, Gather::indexed, 3}});
 }
 
 class GroupQueryAttention {

@@ -3,6 +3,7 @@
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read when the library starts.
 
@@ -48,9 +49,9 @@ def in_float64(path):
 
 class Comparison:
     def __init__(self, name, tolerance=TOLERANCE):
-        """A wider tolerance needs a test that calls `check_against_float64`."""
+        """`name` may be a file's path. A wider tolerance needs a test that calls `check_against_float64`."""
         self.tolerance = tolerance
-        self.path = models.path(name)
+        self.path = name if isinstance(name, Path) else models.path(name)
         self.model = supple.load(self.path)
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")

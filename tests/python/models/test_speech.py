@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
 import soxr
 
@@ -151,10 +152,46 @@ def test_piper_with_noise_varies_and_is_understood(piper, encoder, decoder):
     assert heard_by_whisper(encoder, decoder, first, speech.PIPER_RATE) == words(TEXTS[2])
 
 
-def test_kokoro_is_understood(kokoro, encoder, decoder):
-    sound = kokoro.model.run(speech.kokoro_feeds(PHONEMES[1]))["waveform"]
-    assert heard_by_whisper(encoder, decoder, sound, speech.KOKORO_RATE) == words(TEXTS[1])
+def cut_open(path, names, file):
+    """Makes each of these values an output, and gives its readers an input in its place."""
+    model = onnx.load(path)
+    for node in model.graph.node:
+        node.input[:] = [f"given{name}" if name in names else name for name in node.input]
+    for name in names:
+        model.graph.input.append(
+            onnx.helper.make_tensor_value_info(f"given{name}", onnx.TensorProto.FLOAT, [None] * 3)
+        )
+        model.graph.output.append(onnx.helper.make_empty_tensor_value_info(name))
+    onnx.save(model, file)
+    return file
 
 
-def test_kokoro_on_sentences_of_changing_lengths(kokoro):
-    kokoro.check_in_turn([speech.kokoro_feeds(PHONEMES[0]), speech.kokoro_feeds(PHONEMES[1], speed=1.3)])
+def test_kokoro_stage_by_stage(kokoro, tmp_path):
+    """Kokoro takes sines of angles in the thousands, and then the phases of bins that hold only rounding
+    errors, so no two runtimes give the same wave. Each stage between those steps is compared on its own."""
+    angles, spectrum, features = (
+        f"/decoder/decoder/generator/{node}_output_0"
+        for node in ("m_source/l_sin_gen/Resize_1", "Sqrt", "Concat_3")
+    )
+    whole = onnx.load(kokoro.path)
+    whole.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, (angles, features)))
+    onnx.save(whole, tmp_path / "whole.onnx")
+    first = Comparison(tmp_path / "whole.onnx")
+    stages = Comparison(cut_open(kokoro.path, [angles, spectrum, features], tmp_path / "cut.onnx"))
+    for feeds in (speech.kokoro_feeds(PHONEMES[0]), speech.kokoro_feeds(PHONEMES[1], speed=1.3)):
+        found = first.expected(feeds)
+        given = {angles: found[angles], spectrum: found[features][:, :11], features: found[features]}
+        feeds |= {f"given{name}": value for name, value in given.items()}
+        actual, expected = stages.model.run(feeds), stages.expected(feeds)
+        for name in (angles, spectrum, "waveform"):
+            assert_agrees(actual[name], expected[name], name)
+
+
+def test_kokoro_sounds_alike_and_keeps_to_its_speed(kokoro):
+    lengths = []
+    for feeds in (speech.kokoro_feeds(PHONEMES[1], speed) for speed in (1, 2)):
+        sound = kokoro.model.run(feeds)["waveform"]
+        speech.assert_sounds_alike(sound, kokoro.expected(feeds)["waveform"], "waveform")
+        lengths.append(sound.size / speech.KOKORO_RATE)
+    assert 2 < lengths[0] < 3
+    assert 0.4 < lengths[1] / lengths[0] < 0.7

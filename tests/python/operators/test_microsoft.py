@@ -8,6 +8,7 @@ from onnx import helper
 import supple
 from tests.python.operators.harness import (
     Case,
+    assert_close,
     cases,
     check,
     check_refused,
@@ -250,6 +251,28 @@ def test_group_query_attention(case):
     check(case)
 
 
+@pytest.mark.parametrize("room", [0, 12], ids=["growing", "with room to spare"])
+def test_a_carried_cache(room):
+    first = grouped(4, room, [4, 4])
+    model = group_query(first).model(first, sizes="fixed")
+    for info in model.graph.input[:5]:
+        info.type.tensor_type.shape.dim[-2].dim_param = "past" if info.name in ("x3", "x4") else "new"
+    loaded = supple.load(model.SerializeToString())
+    with loaded.context(carry={"y1": "x3", "y2": "x4"}) as context:
+        caches = first[3:5]
+        context.state["x3"], context.state["x4"] = caches
+        for new, lengths in [(4, [4, 4]), (1, [5, 2]), (1, [6, 3]), (1, [7, 4]), (1, [8, 5])]:
+            feeds = {
+                f"x{index}": x for index, x in enumerate(grouped(new, 0, lengths)) if index not in (3, 4)
+            }
+            feeds["x1"] += lengths[0] / 8
+            actual = context.run(feeds)["y0"]
+            expected, *caches = runtime(model, feeds | {"x3": caches[0], "x4": caches[1]})
+            assert_close(actual, expected)
+        assert_close(context.state["x3"][0], caches[0][0])
+        assert_close(context.state["x3"][1, :, :5], caches[0][1, :, :5])
+
+
 def test_a_padded_prompt_is_right_at_its_real_tokens():
     inputs = grouped(5, 0, [5, 2])
     model = group_query(inputs).model(inputs)
@@ -270,8 +293,8 @@ def test_a_padded_prompt_is_right_at_its_real_tokens():
         (case("MultiHeadAttention", QKV, num_heads=3), "3 equal parts"),
         (case("MultiHeadAttention", [*QKV, None, None, mild(1, 2, 3, 4)], num_heads=2), "attention_bias"),
         (case("RotaryEmbedding", [data(2, 3, 16), IDS + 1, *angles(4)]), "12"),
-        (group_query([*grouped(1, 6)[:5], int32([6, 7]), int32(7)]), "seqlens_k holds 7"),
-        (group_query([*grouped(1, 6)[:5], int32([-1, 6]), int32(7)]), "seqlens_k holds -1"),
+        (group_query([*grouped(1, 6)[:5], int32([6, 7]), int32(7)]), "index 7"),
+        (group_query([*grouped(1, 6)[:5], int32([-1, 6]), int32(7)]), "index -"),
         (group_query([*grouped(1, 6)[:6], int32(9)]), "total_sequence_length is 9"),
         (group_query(grouped(1, 6), do_rotary=1), "cos_cache"),
     ],
