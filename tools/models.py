@@ -70,7 +70,7 @@ class Export:
 
     def write(self, folder: Path) -> None:
         _run(
-            _export_python(),
+            export_python(),
             "-m",
             "tools.export",
             self.family,
@@ -90,7 +90,7 @@ class Build:
 
     def write(self, folder: Path) -> None:
         with tempfile.TemporaryDirectory() as downloads:
-            builder = [_export_python(), "-m", "onnxruntime_genai.models.builder"]
+            builder = [export_python(), "-m", "onnxruntime_genai.models.builder"]
             options = [
                 "-p",
                 self.precision,
@@ -211,7 +211,7 @@ def _locked(lock: Path) -> Iterator[None]:
         yield
 
 
-def _export_python() -> Path:
+def export_python() -> Path:
     """The interpreter of the export environment, which is brought up to its requirements first."""
     python = EXPORT_ENVIRONMENT / "bin" / "python"
     requirements = TOOLS / "requirements" / "export.txt"

@@ -8,13 +8,15 @@ from functools import cache
 from itertools import groupby, zip_longest
 from pathlib import Path
 from pydoc_data.topics import topics
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import CompiledTokenizer, Tokenizer
 
 from tools import models
+
+if TYPE_CHECKING:
+    from tokenizers import CompiledTokenizer
 
 Array = NDArray[Any]
 Feeds = dict[str, Array]
@@ -68,7 +70,9 @@ def sentences() -> list[str]:
 
 
 @cache
-def tokenizer(model: str) -> CompiledTokenizer:
+def tokenizer(model: str) -> "CompiledTokenizer":
+    from tokenizers import Tokenizer  # The clients' tests run without this release of it.
+
     result = Tokenizer.from_file(models.path(model, "tokenizer.json"))
     result.padding = result.truncation = None
     return result.compile()
