@@ -45,6 +45,12 @@ Compiler::Compiler(const onnx::SourceModel& source, const LoadOptions& options, 
   checks_floats_ = options.check_floats.value_or(uses_status || is_reduced(options.precision));
   require<InputError>(checks_floats_ || !uses_status,
                       "the graph uses the float status, so check_floats cannot be off");
+  for (const std::string& name : options.last_position) {
+    const auto output = std::ranges::find(source.outputs, name, &TensorInfo::name);
+    require<InputError>(output != source.outputs.end(), "last_position names {}, which is not an output",
+                        quote(name));
+    last_position_[source.graphs[0].outputs[output - source.outputs.begin()]] = name;
+  }
 }
 
 std::shared_ptr<runtime::Function> Compiler::make_function(onnx::Part part, Carried carried) {
@@ -53,7 +59,7 @@ std::shared_ptr<runtime::Function> Compiler::make_function(onnx::Part part, Carr
     if (options_.log) options_.log("lowering a variant for" + describe(examples));
     try {
       ir::Module module(*this, earlier < variants_that_follow_branches ? Outlook::example : Outlook::general);
-      onnx::expand(source_, part, examples, module);
+      expand(part, examples, module);
       simplify(module);
       return to_program(module, carried);
     } catch (const ModelError& error) {
@@ -69,7 +75,7 @@ void Compiler::lower_ahead(const onnx::Part& part, const Carried& carried, runti
   for (const Outlook outlook : {Outlook::load, Outlook::certain}) {
     ir::Module module(*this, outlook);
     try {
-      onnx::expand(source_, part, {}, module);
+      expand(part, {}, module);
       if (outlook == Outlook::certain || (module.wants_example() && !is_loading)) return;
       simplify(module);
       auto program = to_program(module, carried);
@@ -92,10 +98,24 @@ std::string Compiler::inspect(const onnx::Part& part, Stage stage, bool dot,
                       "an input has no declared rank, so examples are needed");
   require<InputError>(!dot || stage != Stage::program, "only the imported and optimized graphs can be drawn");
   ir::Module module(*this, examples.empty() ? Outlook::load : Outlook::example);
-  onnx::expand(source_, part, examples, module);
+  expand(part, examples, module);
   if (stage != Stage::imported) simplify(module);
   if (stage == Stage::program) return to_text(*to_program(module, {}));
   return dot ? to_dot(module) : to_text(module);
+}
+
+void Compiler::expand(const onnx::Part& part, std::span<const Tensor> examples, ir::Module& module) const {
+  onnx::expand(source_, part, examples, module);
+  for (std::size_t i = 0; i < module.graph().outputs.size(); ++i) {
+    const auto cut = last_position_.find(part.schedule->outputs[i]);
+    const ir::Value output = module.graph().outputs[i];
+    // What is left to a Resume is cut when that is lowered.
+    if (cut == last_position_.end() || output.as<ir::Resume>() != nullptr) continue;
+    require<InputError>(!output.opaque() && output.rank() >= 2,
+                        "last_position names the output {}, which needs a fixed rank of at least 2",
+                        quote(cut->second));
+    passes::keep_last_position(module, i);
+  }
 }
 
 void Compiler::simplify(ir::Module& module) {

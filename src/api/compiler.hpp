@@ -37,6 +37,7 @@ class Compiler final : public ir::Host {
   std::vector<Tensor> evaluate(std::span<const ir::Value> values) override;
   std::shared_ptr<Weight> intern(const Tensor& tensor) override;
 
+  void expand(const onnx::Part& part, std::span<const Tensor> examples, ir::Module& module) const;
   void simplify(ir::Module& module);
   std::shared_ptr<const runtime::Program> to_program(ir::Module& module, const Carried& carried);
 
@@ -46,6 +47,7 @@ class Compiler final : public ir::Host {
   runtime::Device& device_;
   std::unique_ptr<runtime::Device> host_;  // Folds constants, if `device_` is not the host.
   bool checks_floats_;
+  std::map<onnx::ValueId, std::string> last_position_;  // The outputs, with their names.
   Repairs repairs_;
   std::atomic<int64_t> variants_lowered_{0};
   std::shared_ptr<const runtime::Program>

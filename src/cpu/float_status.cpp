@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
-#include <span>
 #include <thread>
 
 #include "base/elements.hpp"
+#include "math/findings.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/float_status.cpp"
@@ -75,17 +75,6 @@ std::pair<std::uint32_t, bool> classify(const std::byte* element, DataType type)
   return {std::isnan(value) ? math::nan : value > 0 ? math::plus_infinity : math::minus_infinity, false};
 }
 
-void note_fault(math::FloatStatus& status, math::Origin origin, std::uint32_t bits) {
-  if (bits == 0) return;
-  const std::span noted(status.faults, status.fault_count);
-  if (const auto known = std::ranges::find(noted, origin, &math::FloatStatus::Fault::origin);
-      known != noted.end()) {
-    known->bits |= bits;
-  } else if (status.fault_count < math::FloatStatus::max_faults) {
-    status.faults[status.fault_count++] = {origin, bits};
-  }
-}
-
 void examine(const Suspect& suspect, int64_t rows, int64_t columns, math::FloatStatus& status) {
   const math::Instruction& instruction = suspect.instruction;
   std::uint32_t results = 0;
@@ -111,21 +100,11 @@ void examine(const Suspect& suspect, int64_t rows, int64_t columns, math::FloatS
     }
   }
 
-  math::FloatStatus::Findings& findings = status.findings;
-  const std::atomic_ref lock(findings.lock);
+  const std::atomic_ref lock(status.findings.lock);
   while (lock.exchange(1, std::memory_order_acquire) != 0) std::this_thread::yield();
-  findings.any = true;
-  if (instruction.formula == math::Formula::Watch) {
-    findings.doubts |= results;
-  } else {
-    if (bits != 0 && (findings.bits == 0 || suspect.step < findings.first_step)) {
-      findings.first_step = suspect.step;
-      findings.first = instruction.origin;
-    }
-    note_fault(status, instruction.origin, bits);
-    findings.bits |= bits;
-    findings.met_nan = findings.met_nan || met_nan;
-  }
+  math::note(status, instruction.formula == math::Formula::Watch
+                         ? math::Finding::of_sums(results)
+                         : math::Finding{0, bits, met_nan, suspect.step, instruction.origin});
   lock.store(0, std::memory_order_release);
 }
 

@@ -26,7 +26,4 @@ void examine(const Suspect& suspect, int64_t rows, int64_t columns, math::FloatS
 /// The `math::NonFinite` kind of an element, or 0; and whether it is zero.
 std::pair<std::uint32_t, bool> classify(const std::byte* element, DataType type);
 
-/// Adds a node to those that a repair should look at.
-void note_fault(math::FloatStatus& status, math::Origin origin, std::uint32_t bits);
-
 }  // namespace supple::cpu

@@ -6,6 +6,7 @@
 #include "cpu/float_status.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
+#include "math/findings.hpp"
 #include "math/kernels.hpp"
 #include "runtime/executor.hpp"
 
@@ -75,12 +76,6 @@ class Settle {
   }
 
  private:
-  static void record(FloatStatus& status, std::uint32_t bits, math::Origin origin, bool met_nan) {
-    if (status.first == nullptr && bits != 0) status.first = origin;
-    if (status.first == nullptr && met_nan) status.nan_came_first = true;
-    for (std::uint32_t& sticky : status.bits) sticky |= bits;
-  }
-
   /// A kernel's own sums come first, then its epilogue, then what it stored.
   void settle(const Parameters& settle, FloatStatus& status, Stream& stream) const {
     const auto judge_results = [&](bool stored) {
@@ -90,17 +85,12 @@ class Settle {
         const std::uint32_t kinds =
             watch & (source == math::Evidence::doubts ? status.findings.doubts
                                                       : scan(view, screens_[i], watch, stream));
-        if (kinds == 0) continue;
-        const std::uint32_t operands = operand_kinds(settle, stream);
-        const std::uint32_t bits = math::judge(kinds, operands, false);
-        note_fault(status, origin, bits);
-        record(status, bits, origin, (kinds & operands & math::nan) != 0);
+        if (kinds != 0) math::settle_results(status, origin, kinds, operand_kinds(settle, stream));
       }
     };
     if (status.findings.any) {
       judge_results(false);
-      record(status, status.findings.bits, status.findings.first, status.findings.met_nan);
-      status.findings = {};
+      math::settle_findings(status);
     }
     judge_results(true);
   }

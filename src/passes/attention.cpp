@@ -114,6 +114,19 @@ Value with_heads(Value operand, Value product, Shape shape) {
   return reshaped(expanded(operand, std::move(full)), std::move(shape));
 }
 
+/// Whether `value` swaps the last two axes of its input, and no others.
+bool transposes_matrices(Value value) {
+  const auto* op = value.as<Transpose>();
+  return op != nullptr && op->order.back() == value.rank() - 2 &&
+         std::is_sorted(op->order.begin(), op->order.end() - 1);
+}
+
+/// Keys may have been transposed, regrouped, and transposed back.
+Value without_transpositions(Value x) {
+  const Value inner = transposes_matrices(x) ? before_regrouping(x.input(0)) : x;
+  return inner != x && transposes_matrices(inner) ? reshaped(inner.input(0), x.shape()) : x;
+}
+
 /// `x` with each run of equal heads as one head.
 Value without_repeats(Value x) {
   const bool is_merged = x.as<Reshape>() != nullptr && x.input(0).rank() == 5;
@@ -179,7 +192,7 @@ Value simplify_attention(Value value, const Uses& uses) {
     operand = scaled.value;
     attention.scale = static_cast<float>(scaled.scale * attention.scale);
   }
-  const Value keys = without_repeats(inputs[1]);
+  const Value keys = without_repeats(without_transpositions(inputs[1]));
   const Value values = without_repeats(inputs[2]);
   if (keys.size(1) == values.size(1) && keys.size(1) != inputs[1].size(1)) {
     inputs[1] = keys;

@@ -72,3 +72,23 @@ def test_work_with_another_use_stays_whole():
     assert uncut_work(body, LAST, "float[] y, float[] p") == ["matmul"]
     other = f"{body}  i = LogSoftmax(p)  z = Slice(i, zero, one, one)"
     assert uncut_work(other, LAST, "float[] y, float[] z") == ["matmul"]
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_last_position_gives_one_row_of_the_outputs_that_it_names(optimize):
+    text = f"g (float[batch,length,4] x) => (float[] p, float[] y) {CONSTANTS} {{ p = Tanh(x)  y = MatMul(p, w) }}"
+    data = parse(text).SerializeToString()
+    whole, cut = supple.load(data), supple.load(data, last_position=["y"], optimize=optimize)
+    for length in (5, 1, 0):
+        feeds = {"x": np.random.default_rng(0).random((2, length, 4), "f")}
+        actual, expected = cut.run(feeds), whole.run(feeds)
+        np.testing.assert_array_equal(actual["p"], expected["p"])
+        np.testing.assert_allclose(actual["y"], expected["y"][:, -1:], atol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize(("name", "message"), [("z", "not an output"), ("y", "rank of at least 2")])
+def test_last_position_refuses_what_has_no_positions(name, message):
+    with pytest.raises(supple.InputError, match=message):
+        supple.load(
+            parse("g (float[n] x) => (float[n] y) { y = Relu(x) }").SerializeToString(), last_position=[name]
+        )

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
-from random_graphs.builder import Graph, Value
+from random_graphs.builder import Graph, Value, times
 from random_graphs.comparison import assert_close, reference_results
 
 import supple
@@ -250,6 +250,16 @@ def test_attention_reads_a_cache_of_repeated_heads_in_place(g):
     k, v = (x.unsqueeze(2).expand("a", 2, 3, 4, 4).reshape("a", 6, 4, 4) for x in (key, value))
     y = (g.input("a", 6, 1, 4) @ (swapped(k) * 0.5)).softmax() @ v
     assert kernels(y, key, value) == ["concat", "concat", "attention"]
+    assert "expand" not in supple.load(g.model([y]).SerializeToString()).inspect("optimized")
+
+
+def test_repeated_heads_are_found_in_keys_that_are_transposed_as_matrices(g):
+    key, value = (
+        g.input("a", 2, 1, "b", 4).expand("a", 2, 3, "b", 4).reshape("a", 6, "b", 4) for _ in range(2)
+    )
+    transposed = key.reshape(times("a", 6), "b", 4).transpose(0, 2, 1).reshape("a", 6, 4, "b")
+    y = (g.input("a", 6, 1, 4) @ transposed).softmax() @ value
+    assert kernels(y) == ["attention"]
     assert "expand" not in supple.load(g.model([y]).SerializeToString()).inspect("optimized")
 
 

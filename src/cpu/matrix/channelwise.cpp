@@ -12,6 +12,8 @@ HWY_BEFORE_NAMESPACE();
 namespace supple::cpu::HWY_NAMESPACE {
 namespace {
 
+struct Depthwise;
+
 /// Works out a block for some channels. `Work` says how to `start`, `add` a tap to, and `finish` a tile.
 template <int vectors, class Work>
 class Walk {
@@ -21,6 +23,11 @@ class Walk {
     for (const ListedSpan& span : block.spans) {
       const float* input = block.input + work.first_input;
       int64_t position = span.positions.begin;
+      if constexpr (std::is_same_v<Work, Depthwise>) {
+        const int64_t done = work.slide(block, span, vectors);
+        position += done;
+        input += done * block.step;
+      }
       for (; position + 4 <= span.positions.end; position += 4, input += 4 * block.step)
         tile<4>(work, span, {input, block.step}, position);
       if (position + 2 <= span.positions.end) {
@@ -75,6 +82,51 @@ struct Depthwise {
       }
     }
   }
+
+  /// Does the first outputs of a span a faster way, if there is one, and returns how many. A span of several
+  /// outputs has whole lines of taps.
+  HWY_INLINE int64_t slide(const SpanBlock& block, const ListedSpan& span, int vectors) const {
+    if (span.positions.size() < sliding_rows) return 0;
+    switch (block.shared_taps) {
+      case 3: return slide_lines<3>(block, span, vectors);
+      case 5: return slide_lines<5>(block, span, vectors);
+      case 7: return slide_lines<7>(block, span, vectors);
+      default: return 0;
+    }
+  }
+
+  /// Neighbouring outputs share their inputs, which are loaded once for all the taps of a line.
+  template <int taps>
+  HWY_NOINLINE int64_t slide_lines(const SpanBlock& block, const ListedSpan& span, int vectors) const {
+    const int64_t step = block.step;
+    const int64_t total = span.positions.size() / sliding_rows * sliding_rows;
+    for (int64_t row = 0; row < total; row += sliding_rows) {
+      for (int64_t column = 0; column < vectors * lanes; column += lanes) {
+        const int64_t count = column + lanes < vectors * lanes ? lanes : last;
+        Sums<sliding_rows, 1> sums;
+        sums.start(bias.from(0, column), count);
+        for (std::size_t line = 0; line < span.taps.size(); line += taps) {
+          const Tap tap = span.taps[line];
+          const float* x = block.input + first_input + tap.offset + row * step + column;
+          Floats factors[taps];
+          SUPPLE_UNROLLED for (int k = 0; k < taps; ++k) factors[k] =
+              load(weights + (tap.index + k) * vectors * lanes + column);
+          SUPPLE_UNROLLED for (int i = 0; i < sliding_rows + taps - 1; ++i, x += step) {
+            const Floats value = load_first(x, bounded(count));
+            SUPPLE_UNROLLED for (int k = 0; k < taps; ++k) {
+              if (0 <= i - k && i - k < sliding_rows)
+                sums.at[i - k][0] = hn::MulAdd(value, factors[k], sums.at[i - k][0]);
+            }
+          }
+        }
+        const int64_t position = span.positions.begin + row;
+        sums.finish(addend.from(position, column), ending, target.from(position, column), count);
+      }
+    }
+    return total;
+  }
+
+  static constexpr int sliding_rows = 8;
 
   int64_t first_input;
   int64_t last;

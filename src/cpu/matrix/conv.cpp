@@ -33,12 +33,17 @@ Conv::Conv(const Parameters& conv, Device& device)
       threads_(device.pool().size()),
       epilogue_(conv.epilogue) {
   if (conv.weights.weight == nullptr) return;
-  // First, while the weight still has its own bytes.
-  winograd_ = Winograd::prepare(conv, tiles_, device);
   const GroupShape group{conv.weights.sizes[1], conv.weights.sizes[0] / conv.groups};
   const bool channelwise = is_channelwise(conv.groups, group, tiles_);
+  const bool in_pairs =
+      !channelwise && tiles_.suits_pairs(conv.input.type, conv.weights.type, group.outputs, group.inputs);
+  // First, while the weight still has its own bytes.
+  winograd_ = Winograd::prepare(conv, in_pairs ? 2 : 1, tiles_, device);
   weights_.append(conv.weights, channelwise ? 1 : conv.groups,
-                  channelwise ? DataType::float32 : conv.weights.type, tiles_, device);
+                  channelwise ? DataType::float32
+                  : in_pairs  ? bfloat16_pairs
+                              : conv.weights.type,
+                  tiles_, device);
 }
 
 Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
@@ -46,7 +51,7 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
   const bool channelwise = is_channelwise(conv.groups, group, tiles_);
   const Windows windows(conv.windows, binder);
   const auto plan_windows = [&]() -> decltype(Args::windows) {
-    if (!channelwise) return Patches(windows, conv, tiles_, threads_, binder);
+    if (!channelwise) return Patches(windows, conv, weights_.holds_pairs(), tiles_, threads_, binder);
     return Spans(windows, conv.input.type, conv.batch,
                  {conv.input_channels, conv.output_channels, group.inputs}, tiles_, threads_, binder);
   };

@@ -1,5 +1,7 @@
 #include "cpu/matrix/epilogue.hpp"
 
+#include <span>
+
 #include "cpu/matrix/schedule.hpp"
 
 namespace supple::cpu {
@@ -50,7 +52,8 @@ BlockInput Output::locate(int64_t index, int64_t row, int64_t column) const {
 bool Output::narrow_in_tile(const Tiles& tiles, Strip& strip, int64_t row, int64_t column) const {
   if (!narrow_ || epilogue_->finish.loop == nullptr || strip.b.row_stride == 1) return false;
   const SimpleEpilogue& steps = epilogue_->finish.steps;
-  if (strip.b.type != steps.result || steps.addend.value_or(steps.result) != steps.result) return false;
+  if (strip.b.number_type() != steps.result || steps.addend.value_or(steps.result) != steps.result)
+    return false;
   const BlockInput operand = steps.addend ? locate(0, row, column) : BlockInput();
   Narrowing narrowing{narrow_.from(row, column),
                       {static_cast<const std::uint16_t*>(operand.data), operand.row_stride},
@@ -82,7 +85,11 @@ void Output::evaluate(Range rows, Range columns) const {
   BlockInput inputs[math::max_tape_inputs];
   inputs[0] = {block, target.stride, 1};
   for (int64_t index = 0; index < epilogue_->operands.size; ++index) inputs[index + 1] = operand(index);
-  epilogue_->tape->run(inputs, rows.size(), columns.size(), results, stride);
+  if (stride != 1) return epilogue_->tape->run(inputs, rows.size(), columns.size(), results, stride);
+  // A single column would fill only one lane of each vector.
+  for (BlockInput& input : std::span(inputs, epilogue_->operands.size + 1))
+    input = {input.data, 0, input.row_stride};
+  epilogue_->tape->run(inputs, 1, rows.size(), results, rows.size());
 }
 
 }  // namespace supple::cpu

@@ -83,11 +83,15 @@ MatMul::MatMul(const Parameters& product, Device& device)
       multiply_other_type_(plain_multiplier(product.type)),
       threads_(device.pool().size()),
       epilogue_(product.epilogue) {
+  const bool in_pairs = std::ranges::all_of(product.weights, [&](const math::ConstantView& view) {
+    return tiles_.suits_pairs(product.a.address.type, view.type, view.sizes[1], view.sizes[0]) &&
+           row_stride(product.a) != math::unknown && row_stride(product.a) % 2 == 0;
+  });
   for (const math::ConstantView& view : product.weights) {
     const int64_t sizes[] = {view.sizes[1], view.sizes[0]};
     const int64_t strides[] = {view.strides[1], view.strides[0]};
     weights_.append({view.weight, view.offset, {sizes, 2}, {strides, 2}, view.type}, 1,
-                    stored_type(view, device), tiles_, device);
+                    in_pairs ? bfloat16_pairs : stored_type(view, device), tiles_, device);
   }
 }
 
@@ -98,20 +102,22 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
   const Schedule schedule({.batch = batch,
                            .rows = product.rows,
                            .columns = product.columns,
-                           .depth = product.depth,
+                           .depth = product.depth >> int{weights_.holds_pairs()},
                            .panels = is_constant ? std::ssize(weights_.panels())
                                                  : divide_up(product.columns, tiles_.panel_columns),
                            .panels_per_task = is_constant || product.rows > tile_rows ? 1 : panels_in_place},
                           threads_);
   Args args{&product, this, schedule, epilogue_.bind(product.epilogue, product.batch)};
-  args.a = {product.a.address.type, schedule.most_rows(), product.depth, schedule.threads(), binder};
+  if (!weights_.holds_pairs())
+    args.a = {product.a.address.type, schedule.most_rows(), product.depth, schedule.threads(), binder};
   args.epilogue.reserve(product.output.type, schedule.most_rows() * schedule.most_panels(), tiles_,
                         schedule.threads(), binder);
   // With fewer rows, memory is already busy throughout, and fetching further ahead measures slower.
   if (is_constant && product.next_weight != nullptr && product.rows > 2 * tile_rows) {
     std::call_once(next_found_, [&] {
       // They are likely to be stored as these are.
-      const int64_t shrinkage = size_of(product.weights[0].type) / weights_.panels()[0].matrix.width();
+      const int64_t shrinkage =
+          size_of(product.weights[0].type) / size_of(weights_.panels()[0].matrix.number_type());
       next_weights_ = {product.next_weight->working_form().get(),
                        product.next_weight->size_in_bytes() / shrinkage};
     });
@@ -149,9 +155,10 @@ void MatMul::compute(const Args& args, const BoundEpilogue& epilogue, Stream& st
     const auto matrix = [&](const math::Operand& operand) {
       return operand.address.element(offset_of(task.item, product.batch, operand.strides.data));
     };
+    const int shift = kernel.weights_.holds_pairs() ? 1 : 0;
     const Rows<const float> a =
-        args.a.of(matrix(product.a), row_stride(product.a), task.rows, stream, task.thread);
-    const Left left{task.rows.size(), product.depth, a.from(task.rows.begin, 0)};
+        args.a.of(matrix(product.a), row_stride(product.a) >> shift, task.rows, stream, task.thread);
+    const Left left{task.rows.size(), product.depth >> shift, a.from(task.rows.begin, 0)};
     const Output output =
         Output(product.output.element(task.item * product.rows * product.columns), product.columns,
                stream.resolve<const float>(product.bias), epilogue, stream, task.item)

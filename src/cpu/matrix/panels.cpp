@@ -172,6 +172,17 @@ std::span<const Panel> ScratchPanels::pack(math::Address source, Stream& stream)
 
 void PackedWeights::append(const math::ConstantView& view, int64_t groups, DataType type, const Tiles& tiles,
                            Device& device) {
+  if (type == bfloat16_pairs) {
+    pairs_.append(view, groups, view.type, tiles, device);
+    for (const WordPanel& panel : pairs_.panels().subspan(panels_.size())) {
+      const int64_t group = groups == 1 ? 0 : panel.column / (view.sizes[0] / groups);
+      panels_.push_back({{panel.words, tiles.padded(panel.columns), 1, type},
+                         panel.column,
+                         panel.columns,
+                         group * view.sizes[1] / 2});
+    }
+    return;
+  }
   const PanelLayout layout(tiles, view.sizes, view.strides, groups, {view.type, type});
   const auto pack = [&](const std::byte* original) {
     const Memory memory = allocate_for_weights(device, layout.size_in_bytes());

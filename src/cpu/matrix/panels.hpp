@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cpu/device.hpp"
+#include "cpu/matrix/packed_words.hpp"
 #include "cpu/matrix/tile.hpp"
 #include "math/kernels.hpp"
 
@@ -90,14 +91,16 @@ class ScratchPanels {
 class PackedWeights {
  public:
   /// Packs `view`, whose axes are those of `PanelLayout`, unless another kernel already has. The panels
-  /// have the view's type, float32, or its `narrowest_type`.
+  /// have the view's type, float32, its `narrowest_type`, or `bfloat16_pairs`.
   void append(const math::ConstantView& view, int64_t groups, DataType type, const Tiles& tiles,
               Device& device);
 
   std::span<const Panel> panels() const { return panels_; }
+  bool holds_pairs() const { return !pairs_.panels().empty(); }
 
  private:
   std::vector<ConstMemory> memory_;
+  PackedWords pairs_;
   std::vector<Panel> panels_;
 };
 

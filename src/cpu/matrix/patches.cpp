@@ -22,22 +22,23 @@ int64_t index_of(const Windows& windows, int64_t used) {
 
 }  // namespace
 
-Patches::Patches(const Windows& windows, const math::Conv& conv, const Tiles& tiles, int threads,
-                 runtime::Binder& binder)
-    : windows_(windows), channels_(conv.input_channels) {
-  const int64_t group_inputs = conv.input_channels / conv.groups;
+Patches::Patches(const Windows& windows, const math::Conv& conv, bool in_pairs, const Tiles& tiles,
+                 int threads, runtime::Binder& binder)
+    : windows_(windows), channels_(conv.input_channels >> int{in_pairs}) {
+  const int64_t group_inputs = channels_ / conv.groups;
   const int64_t group_outputs = conv.output_channels / conv.groups;
   schedule_ = {{.rows = conv.batch * windows.outputs_per_item(),
                 .columns = conv.groups * tiles.padded(group_outputs),
                 .depth = windows.used_taps() * group_inputs,
                 .panels = conv.groups * divide_up(group_outputs, tiles.panel_columns)},
                threads};
-  input_ = {conv.input.type, windows, channels_, schedule_, binder};
+  input_ = {in_pairs ? DataType::float32 : conv.input.type, windows, channels_, schedule_, binder};
   shape_.depth = group_inputs;
   if (windows.is_pointwise()) return;
 
   const Windows::Axis& axis = windows.last();
-  if (conv.groups == 1 && channels_ < channels_for_own_segment && axis.dilation == 1) {
+  const bool is_short = channels_ < channels_for_own_segment || tiles.is_narrow(group_outputs, channels_);
+  if (conv.groups == 1 && is_short && axis.dilation == 1) {
     taps_per_segment_ = std::max<int64_t>(axis.used.size(), 1);
   }
   shape_.depth *= taps_per_segment_;

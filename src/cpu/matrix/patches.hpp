@@ -11,7 +11,8 @@ namespace supple::cpu {
 /// each thread fills for its own rows.
 class Patches {
  public:
-  Patches(const Windows& windows, const math::Conv& conv, const Tiles& tiles, int threads,
+  /// With `in_pairs`, the input is read as `bfloat16_pairs`, of half as many channels.
+  Patches(const Windows& windows, const math::Conv& conv, bool in_pairs, const Tiles& tiles, int threads,
           runtime::Binder& binder);
 
   const Windows& windows() const { return windows_; }

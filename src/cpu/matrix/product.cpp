@@ -90,7 +90,8 @@ void multiply(const Tiles& tiles, const Left& a, std::span<const Panel> panels, 
           strip.upcoming = range.beyond;
         }
       }
-      if (is_last && is_half(strip.b.type) && output.narrow_in_tile(tiles, strip, first_row, panel.column))
+      if (is_last && strip.b.type != DataType::float32 &&
+          output.narrow_in_tile(tiles, strip, first_row, panel.column))
         continue;
       tiles.multiply(strip);
       if (is_last) {

@@ -27,7 +27,7 @@ Spans::Spans(const Windows& windows, DataType type, int64_t batch, const Channel
                 .columns = tiles.padded(channels.outputs),
                 .depth = 4 * most_taps * channels.group_inputs,
                 .panels = divide_up(channels.outputs, tiles.panel_columns),
-                .most_rows = std::clamp<int64_t>(4096 / (most_taps + 1), 8, 256)},
+                .most_rows = std::clamp<int64_t>(8192 / (most_taps + 1), 8, 256)},
                threads};
   threads = schedule_.threads();
   input_ = {type, windows, channels_, schedule_, binder};

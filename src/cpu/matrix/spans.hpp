@@ -26,6 +26,8 @@ struct SpanBlock {
   const float* input = nullptr;
   int64_t step = 0;  ///< From one output's window to the next in a span, in floats.
   std::span<const ListedSpan> spans;
+  /// The taps along the last axis, if each reads what the next output's previous tap does; otherwise 0.
+  int64_t shared_taps = 0;
 };
 
 /// Sliding windows for kernels that do too little at each tap to repay a table entry for each output. Each
@@ -51,8 +53,9 @@ class Spans {
     input_.forget(stream);
     block_in_lists_.forget(stream, schedule_.threads());
     schedule_.run(stream.pool(), [&](const Schedule::Task& task) {
-      function(SpanBlock{input_.of(input, windows_, task, stream), windows_.last().stride * channels_,
-                         list(task, stream)},
+      const math::Window& axis = windows_.last();
+      function(SpanBlock{input_.of(input, windows_, task, stream), axis.stride * channels_,
+                         list(task, stream), axis.stride == axis.dilation ? axis.size : 0},
                task);
     });
   }

@@ -32,6 +32,28 @@ HWY_INLINE void add_step(Sums<rows, vectors>& sums, const float* const (&a)[rows
   }
 }
 
+/// An element of `bfloat16_pairs`.
+struct Pair {
+  float bits;
+};
+
+#if HWY_TARGET <= HWY_AVX3
+template <int rows, int vectors>
+HWY_INLINE void add_step(Sums<rows, vectors>& sums, const float* const (&a)[rows], int64_t k, const Pair* b) {
+  Floats weights[vectors];
+  SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) weights[v] = load(&b[v * lanes].bits);
+  SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
+    float pair = 0;
+    std::memcpy(&pair, static_cast<const void*>(a[r] + k), sizeof pair);  // It is aligned only to its halves.
+    const Floats x = broadcast(pair);
+    SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
+      // As an intrinsic, it would need a target of its own.
+      asm("vdpbf16ps %2, %1, %0" : "+v"(sums.at[r][v].raw) : "v"(x.raw), "v"(weights[v].raw));
+    }
+  }
+}
+#endif
+
 template <class B, int rows, int vectors>
 HWY_INLINE void add_segment(Sums<rows, vectors>& sums, const float* const (&a)[rows], Rows<const B> b,
                             int64_t depth, Prefetcher& prefetcher) {
@@ -79,9 +101,10 @@ HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& sh
           left.depth, prefetcher);
     }
     if (strip.scale != 1) sums.scale(strip.scale);
-    if constexpr (can_narrow_to<B>) {
+    using Number = std::conditional_t<std::is_same_v<B, Pair>, BFloat16, B>;
+    if constexpr (can_narrow_to<Number>) {
       if (strip.narrowing != nullptr) {
-        sums.template narrow<B>(*strip.narrowing, row, last);
+        sums.template narrow<Number>(*strip.narrowing, row, last);
         continue;
       }
     }
@@ -175,6 +198,11 @@ HWY_NOINLINE void multiply_by_dot_products(const Strip& strip) {
 }
 
 void multiply(const Strip& strip) {
+#if HWY_TARGET <= HWY_AVX3
+  if (strip.b.type == bfloat16_pairs)
+    return with_vectors_for(strip.columns,
+                            [&](auto vectors) HWY_ATTR { multiply_strip<Pair, vectors>(strip); });
+#endif
   with_floats(strip.b.type, [&]<class B>(B) HWY_ATTR {
     if (strip.b.row_stride == 1) return multiply_by_dot_products<B>(strip);
     with_vectors_for(strip.columns, [&](auto vectors) HWY_ATTR { multiply_strip<B, vectors>(strip); });
@@ -243,8 +271,13 @@ void pack(const StridedMatrix& matrix, int64_t rows, int64_t columns, float* tar
 }  // namespace
 
 const Tiles& tiles(bool prefetches) {
-  static constexpr Tiles with{lanes, panel_vectors * lanes, multiply, pack};
-  static constexpr Tiles without{with.lanes, with.panel_columns, with.multiply, with.pack, false};
+#if HWY_TARGET <= HWY_AVX3
+  const bool has_pairs = __builtin_cpu_supports("avx512bf16");
+#else
+  const bool has_pairs = false;
+#endif
+  static const Tiles with{lanes, panel_vectors * lanes, multiply, pack, true, has_pairs};
+  static const Tiles without{lanes, panel_vectors * lanes, multiply, pack, false, has_pairs};
   return prefetches ? with : without;
 }
 

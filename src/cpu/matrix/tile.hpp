@@ -32,6 +32,10 @@ struct Rows {
   }
 };
 
+/// As the type of a right side: each element is two bfloat16 that follow one another along the depth, and so
+/// is each "float" of the left side. One instruction multiplies and adds both.
+inline constexpr DataType bfloat16_pairs = DataType::uint32;
+
 /// A matrix of float32 or 16-bit floats with any strides, in elements, and any alignment.
 struct StridedMatrix {
   const std::byte* data = nullptr;
@@ -43,7 +47,8 @@ struct StridedMatrix {
     return {reinterpret_cast<const std::byte*>(data), row_stride, column_stride};
   }
 
-  int64_t width() const { return type == DataType::float32 ? 4 : 2; }
+  int64_t width() const { return type == DataType::float32 || type == bfloat16_pairs ? 4 : 2; }
+  DataType number_type() const { return type == bfloat16_pairs ? DataType::bfloat16 : type; }
 
   template <class T = float>
   const T* elements() const {
@@ -139,6 +144,8 @@ struct Tiles {
 
   /// Whether each strip is told what the next will read.
   bool prefetches = true;
+  /// Whether the processor multiplies `bfloat16_pairs`.
+  bool has_pairs = false;
 
   int64_t padded(int64_t columns) const { return (columns + lanes - 1) & -lanes; }
 
@@ -150,6 +157,12 @@ struct Tiles {
   /// Whether dot products would beat a tile, most of whose lanes would be idle.
   bool is_narrow(int64_t columns, int64_t depth) const {
     return 4 * columns <= lanes && depth >= lanes * columns;
+  }
+
+  /// Whether a product with constant weights should work in `bfloat16_pairs`.
+  bool suits_pairs(DataType input, DataType weights, int64_t columns, int64_t depth) const {
+    return has_pairs && input == DataType::bfloat16 && weights == input && depth % 2 == 0 &&
+           4 * columns > lanes;
   }
 
   /// Those of the instruction set in use.

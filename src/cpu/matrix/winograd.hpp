@@ -15,6 +15,10 @@ namespace supple::cpu {
 /// A dense convolution of stride 1 with a half to a quarter of the multiplications: one product at each point
 /// of the transform, whose rows are tiles of outputs. A task transforms its tiles, multiplies, and transforms
 /// back without leaving its cache.
+///
+/// Along the last axis, a dilation interleaves as many tiles, which make one bundle. A filter of one axis
+/// that is longer than a form's is cut into segments, whose transformed inputs lie side by side in a
+/// product's depth.
 class Winograd {
  public:
   struct Plan {
@@ -22,17 +26,19 @@ class Winograd {
     math::Window down;
     math::Window across;
     int64_t tiles_down = 0;
-    int64_t tiles_across = 0;
-    Schedule schedule;
+    int64_t bundles_across = 0;
+    Schedule schedule;        ///< Its rows are bundles.
     PerThread<float> points;  ///< A block of transformed inputs, then its sums for one panel.
     PerThread<float> zeros;
     LastBlock block_in_points;
     WideInput input;
-    int64_t output_rows = 0;  ///< The most positions that a run of tiles reaches over.
+    int64_t output_rows = 0;  ///< The most positions that a run of bundles reaches over.
   };
 
-  /// Null if no shape of this convolution would gain.
-  static std::unique_ptr<const Winograd> prepare(const math::Conv& conv, const Tiles& tiles, Device& device);
+  /// Null if no shape of this convolution would gain. The direct way is `direct_speed` times as fast as in
+  /// float32.
+  static std::unique_ptr<const Winograd> prepare(const math::Conv& conv, double direct_speed,
+                                                 const Tiles& tiles, Device& device);
 
   Winograd(const math::Conv& conv, const WinogradForm& form, const Tiles& tiles, Device& device);
 
@@ -51,17 +57,19 @@ class Winograd {
 
   void transform_filter(const PanelLayout& layout, const std::byte* filter, float* packed,
                         ThreadPool& pool) const;
-  Place locate(const Plan& plan, int64_t tile) const;
-  Range inputs_of(const Plan& plan, Range tiles) const;
-  void transform_input(const Plan& plan, Range tiles, const float* input, float* zeros,
+  Place locate(const Plan& plan, int64_t bundle) const;
+  Range inputs_of(const Plan& plan, Range bundles) const;
+  void transform_input(const Plan& plan, Range bundles, const float* input, float* zeros,
                        Rows<float> target) const;
-  bool transform_output(const Plan& plan, Range tiles, Range columns, Rows<const float> sums,
+  bool transform_output(const Plan& plan, Range bundles, Range columns, Rows<const float> sums,
                         Output output) const;
 
   const WinogradForm& form_;
   const Tiles& tiles_;
   int64_t inputs_;
   int64_t outputs_;
+  int64_t taps_;
+  int64_t segments_;
   // Floats from one point to the next, and from one tile to the next. Each has a cache line to spare, lest
   // the rows all fall into one set of the cache.
   int64_t point_stride_;

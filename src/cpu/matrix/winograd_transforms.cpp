@@ -130,7 +130,7 @@ bool transform_output(const WinogradOutput& tile) {
       SUPPLE_UNROLLED for (int j = 0; j < width; ++j) {
         if (j == output.width) break;
         total += y[j];
-        const int64_t position = i * output.pitch + j;
+        const int64_t position = i * output.pitch + j * output.step;
         Sums<1, 1> sum;
         sum.at[0][0] = y[j] + bias;
         sum.finish(output.addend.from(position, column), output.ending, output.target.from(position, column),
@@ -152,7 +152,7 @@ std::span<const WinogradForm> winograd_forms() {
       form<WinogradAxis{3, 6}, WinogradAxis{3, 6}>, form<WinogradAxis{3, 4}, WinogradAxis{3, 6}>,
       form<WinogradAxis{3, 4}, WinogradAxis{3, 4}>, form<WinogradAxis{5, 6}, WinogradAxis{5, 6}>,
       form<WinogradAxis{}, WinogradAxis{3, 8}>,     form<WinogradAxis{}, WinogradAxis{5, 10}>,
-      form<WinogradAxis{}, WinogradAxis{7, 10}>};
+      form<WinogradAxis{}, WinogradAxis{6, 10}>,    form<WinogradAxis{}, WinogradAxis{7, 10}>};
   return forms;
 }
 

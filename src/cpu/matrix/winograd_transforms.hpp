@@ -45,6 +45,7 @@ struct WinogradOutput {
   int64_t height = 0;
   int64_t width = 0;
   int64_t pitch = 0;
+  int64_t step = 1;  ///< From one output of a line to the next.
   const float* bias = nullptr;
   Rows<const float> addend;
   Ending ending;

@@ -3,9 +3,9 @@
 #include <supple/half.hpp>
 
 #include "cpu/kernels.hpp"
+#include "cpu/matrix/packed_words.hpp"
 #include "cpu/matrix/product.hpp"
 #include "cpu/quantized/block_tile.hpp"
-#include "cpu/quantized/packed_steps.hpp"
 #include "math/quantized.hpp"
 
 namespace supple::cpu {
@@ -48,7 +48,7 @@ class BlockProduct {
       const std::size_t first_zeros = zero_points_.panels().size();
       if (!shared) zero_points_.append(part.zero_points, 1, DataType::bfloat16, tiles_, device);
       for (std::size_t index = first; index < steps_.panels().size(); ++index) {
-        const StepPanel& steps = steps_.panels()[index];
+        const WordPanel& steps = steps_.panels()[index];
         panels_.push_back(
             {steps.words, steps.column, steps.columns, product.channels, product.block,
              scales_.panels()[index].matrix,
@@ -119,7 +119,7 @@ class BlockProduct {
   const Tiles& tiles_;
   const BlockTiles& block_tiles_;
   int threads_;
-  PackedSteps steps_;
+  PackedWords steps_;
   PackedWeights scales_;
   PackedWeights zero_points_;
   std::vector<BlockPanel> panels_;

@@ -8,7 +8,7 @@ namespace supple::cpu {
 
 /// A panel of unsigned steps, whose factors have a row of whole vectors for each block.
 struct BlockPanel {
-  const std::byte* words = nullptr;  ///< See `StepPanel`.
+  const std::byte* words = nullptr;  ///< See `WordPanel`.
   int64_t column = 0;
   int64_t columns = 0;
   int64_t depth = 0;

@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "cpu/kernels.hpp"
+#include "cpu/matrix/packed_words.hpp"
 #include "cpu/quantized/integer_rows.hpp"
-#include "cpu/quantized/packed_steps.hpp"
 #include "cpu/tape.hpp"
 
 namespace supple::cpu {
@@ -102,7 +102,7 @@ class IntegerProduct {
     std::vector<std::uint8_t> ones(words() * word_bytes, 1);
     std::vector<std::uint8_t> spread(2 * ones.size());
     if (tiles_.spread != nullptr) tiles_.spread(ones.data(), words(), spread.data());
-    for (const StepPanel& panel : weights_.panels()) {
+    for (const WordPanel& panel : weights_.panels()) {
       alignas(memory_alignment) std::int32_t sums[max_panel_columns] = {};
       tiles_.multiply({.a = {tiles_.spread != nullptr ? spread.data() : ones.data()},
                        .rows = 1,
@@ -125,7 +125,7 @@ class IntegerProduct {
     const bool adds_integers = product.bias && product.bias.type == DataType::int32;
     alignas(memory_alignment) std::int32_t sums[rows_at_once * max_panel_columns];
     for (int64_t index = task.panels.begin; index < task.panels.end; ++index) {
-      const StepPanel& panel = panels[index];
+      const WordPanel& panel = panels[index];
       const std::optional<int64_t> next = index + 1 < task.panels.end ? index + 1 : task.panels.next;
       const int64_t share = next && prefetches_ ? panels[*next].bytes / blocks.count : 0;
       const math::Address bias = product.bias.element(panel.column);
@@ -167,9 +167,9 @@ class IntegerProduct {
     }
     if (args.requantization != nullptr) {
       const BlockInput addend = args.requantization->sum ? operand(0) : BlockInput();
-      return loops_.to_steps(block, *args.requantization,
-                             {static_cast<const std::uint8_t*>(addend.data), addend.row_stride},
-                             {static_cast<std::uint8_t*>(output), stride});
+      return loops_.requantize(block, *args.requantization,
+                               {static_cast<const std::uint8_t*>(addend.data), addend.row_stride}, output,
+                               stride);
     }
     const Rows<float> floats = product.output.type == DataType::float32
                                    ? Rows<float>{static_cast<float*>(output), stride}
@@ -188,7 +188,7 @@ class IntegerProduct {
   int threads_;
   bool prefetches_;
   int64_t depth_ = 0;
-  PackedSteps weights_;
+  PackedWords weights_;
   std::vector<float> scales_;              // Empty if the sums are stored as they are.
   std::vector<std::int32_t> zero_points_;  // Empty if all are 0.
   std::vector<std::int32_t> column_sums_;

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "cpu/matrix/packed_words.hpp"
 #include "cpu/parallel.hpp"
-#include "cpu/quantized/packed_steps.hpp"
 #include "cpu/simd.hpp"
 
 namespace supple::cpu {

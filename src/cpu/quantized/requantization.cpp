@@ -90,9 +90,12 @@ std::optional<Requantization> Requantization::of(const math::Tape& tape) {
   if (tape.instructions.empty() || tape.instructions[0].formula == Formula::Watch) return std::nullopt;
   const Reader reader(tape);
   auto value = static_cast<int>(tape.inputs.size + tape.instructions.size - 1);
+  const auto floats =
+      tape.instructions.back().type == DataType::float32 ? reader.meaning(value) : std::nullopt;
+  if (!floats && tape.instructions.back().type != DataType::uint8) return std::nullopt;
   const auto last = reader.rounding(value);
   if (!last) return std::nullopt;
-  if (value == 0) return Requantization{*last};
+  if (value == 0) return Requantization{*last, std::nullopt, floats};
 
   const math::Instruction* add = reader.step(value, Formula::Add);
   for (int side = 0; add != nullptr && side < 2; ++side) {
@@ -102,7 +105,7 @@ std::optional<Requantization> Requantization::of(const math::Tape& tape) {
     const auto addend_meaning = reader.meaning(addend);
     const auto first = reader.rounding(own);
     if (own_meaning && addend_meaning && first && own == 0 && addend == 1 && tape.inputs.size == 2) {
-      return Requantization{*first, Sum{*own_meaning, *addend_meaning, *last}};
+      return Requantization{*first, Sum{*own_meaning, *addend_meaning, *last}, floats};
     }
   }
   return std::nullopt;

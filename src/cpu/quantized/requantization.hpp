@@ -10,6 +10,7 @@
 namespace supple::cpu {
 
 /// Rounds a product's results to uint8. It may then add the tape's input 1, also uint8, and round again.
+/// The steps may be stored as the floats that they stand for.
 struct Requantization {
   /// `clamp(round(x / scale) + zero_point, low, high)`. The last three are whole numbers that fit a byte.
   struct Rounding {
@@ -31,6 +32,7 @@ struct Requantization {
 
   Rounding rounding;
   std::optional<Sum> sum;
+  std::optional<Meaning> floats;
 
   /// Nothing if the tape does anything else.
   static std::optional<Requantization> of(const math::Tape& tape);

@@ -130,16 +130,16 @@ HWY_FLATTEN void to_floats(const SumBlock& block, Rows<float> target) {
   });
 }
 
-HWY_FLATTEN void to_steps(const SumBlock& block, const Requantization& how, Rows<const std::uint8_t> addend,
-                          Rows<std::uint8_t> target) {
-  const Rounder first(how.rounding);
+/// Calls `store(quotients, index, count)` with what the last rounding is to take.
+template <class Store>
+HWY_INLINE void for_each_quotient(const SumBlock& block, const Requantization& how,
+                                  Rows<const std::uint8_t> addend, int64_t stride, const Store& store) {
   if (!how.sum) {
     return for_each_result(block, how.rounding.scale,
-                           [&](Floats x, int64_t row, int64_t column, int64_t count) HWY_ATTR {
-                             first.store(x, target.data + row * target.stride + column, count);
-                           });
+                           [&](Floats x, int64_t row, int64_t column, int64_t count)
+                               HWY_ATTR { store(x, row * stride + column, count); });
   }
-  const Rounder second(how.sum->rounding);
+  const Rounder first(how.rounding);
   const float own_scale = how.sum->own.scale / how.sum->rounding.scale;
   const float addend_scale = how.sum->addend.scale / how.sum->rounding.scale;
   const float offset = (how.rounding.zero_point - how.sum->own.zero_point) * own_scale -
@@ -150,15 +150,31 @@ HWY_FLATTEN void to_steps(const SumBlock& block, const Requantization& how, Rows
             hn::PromoteTo(IntTag(), load_some(ByteTag(), addend.data + row * addend.stride + column, count));
         const Floats other =
             hn::MulAdd(hn::ConvertTo(FloatTag(), steps), broadcast(addend_scale), broadcast(offset));
-        second.store(hn::MulAdd(first.round(x), broadcast(own_scale), other),
-                     target.data + row * target.stride + column, count);
+        store(hn::MulAdd(first.round(x), broadcast(own_scale), other), row * stride + column, count);
       });
+}
+
+HWY_FLATTEN void requantize(const SumBlock& block, const Requantization& how, Rows<const std::uint8_t> addend,
+                            void* target, int64_t stride) {
+  const Requantization::Rounding& rounding = how.sum ? how.sum->rounding : how.rounding;
+  const Rounder last(rounding);
+  if (!how.floats) {
+    return for_each_quotient(block, how, addend, stride,
+                             [&](Floats x, int64_t index, int64_t count) HWY_ATTR {
+                               last.store(x, static_cast<std::uint8_t*>(target) + index, count);
+                             });
+  }
+  const Floats offset = broadcast(rounding.zero_point - how.floats->zero_point);
+  const Floats scale = broadcast(how.floats->scale);
+  for_each_quotient(block, how, addend, stride, [&](Floats x, int64_t index, int64_t count) HWY_ATTR {
+    store_first((last.round(x) + offset) * scale, static_cast<float*>(target) + index, count);
+  });
 }
 
 }  // namespace
 
 const StepLoops& step_loops() {
-  static constexpr StepLoops loops{find_extremes, quantize, add_up, correct, to_floats, to_steps};
+  static constexpr StepLoops loops{find_extremes, quantize, add_up, correct, to_floats, requantize};
   return loops;
 }
 

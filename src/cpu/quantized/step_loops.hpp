@@ -33,8 +33,8 @@ struct StepLoops {
   void (*correct)(const SumBlock& block, const std::int32_t* row_totals, const std::int32_t* zero_points);
   /// The target may be where the sums are.
   void (*to_floats)(const SumBlock& block, Rows<float> target);
-  void (*to_steps)(const SumBlock& block, const Requantization& how, Rows<const std::uint8_t> addend,
-                   Rows<std::uint8_t> target);
+  void (*requantize)(const SumBlock& block, const Requantization& how, Rows<const std::uint8_t> addend,
+                     void* target, int64_t stride);
 
   static const StepLoops& chosen();
 };

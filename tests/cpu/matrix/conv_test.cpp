@@ -119,6 +119,27 @@ TEST(Conv, StaysAccurateThroughWinogradsTransforms) {
   check({1, 1, 64, 48, {window(3, 1), same(41, 7)}}, "winograd_1x4");
 }
 
+TEST(Conv, TransformsDilatedAndLongFilters) {
+  for (const Ending ending : {Ending::add_relu, Ending::multiply_negate}) {
+    check({2, 1, 40, 70, {window(333, 7, 1, 5, 15, 2)}, ending}, "winograd_1x4");
+    check({2, 1, 67, 50, {window(301, 11, 1, 3, 15, 15)}, ending}, "winograd_1x5");
+  }
+  check({1, 1, 48, 48, {window(200, 17)}}, "winograd_1x5");
+  check({1, 1, 32, 40, {same(20, 3), window(31, 3, 1, 2, 2, 1)}, Ending::add}, "winograd_4x4");
+  check({1, 1, 64, 64, {window(200, 11, 1, 2, 10, 10)}, Ending::none, true, true}, "winograd");
+}
+
+TEST(Conv, SharesInputsBetweenNeighbouringDepthwiseOutputs) {
+  for (const int64_t size : {3, 5, 7}) {
+    check({2, 83, 1, 1, {same(4, size), same(29, size)}, Ending::add_relu});
+    check({1, 16, 1, 1, {window(70, size, 2, 2, 3, 1)}, Ending::add});
+  }
+}
+
+TEST(Conv, TakesAnEpilogueOnOneOutputChannel) {
+  for (const Ending ending : all_endings) check({2, 1, 32, 1, {same(70, 7)}, ending});
+}
+
 TEST(Conv, SkipsTapsThatLieOnlyInThePadding) {
   for (const int64_t channels : {5, 129}) {
     check({1, 1, channels, 64, {same(1, 3)}, Ending::relu});

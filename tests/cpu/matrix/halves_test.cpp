@@ -1,4 +1,5 @@
 // A kernel on 16-bit floats gives just what it gives on the same values as float32, rounded at the end.
+// Where the processor multiplies pairs of bfloat16, only the order of a sum may differ.
 
 #include <deque>
 #include <functional>
@@ -6,6 +7,7 @@
 #include <supple/half.hpp>
 
 #include "cpu/matrix/sliding.hpp"
+#include "cpu/matrix/tile.hpp"
 #include "cpu/samples.hpp"
 
 namespace supple::testing {
@@ -127,19 +129,43 @@ class Tensors {
   std::vector<math::Operand> operands_;
 };
 
+template <class Parameters>
+bool works_in_pairs(const Parameters& kernel) {
+  const cpu::Tiles& tiles = cpu::Tiles::chosen();
+  if constexpr (std::is_same_v<Parameters, math::MatMul>) {
+    return !kernel.weights.empty() && kernel.a.strides[1] % 2 == 0 &&
+           tiles.suits_pairs(kernel.a.address.type, kernel.weights[0].type, kernel.columns, kernel.depth);
+  } else if constexpr (std::is_same_v<Parameters, math::Conv>) {
+    return kernel.weights.weight != nullptr &&
+           tiles.suits_pairs(kernel.input.type, kernel.weights.type, kernel.output_channels / kernel.groups,
+                             kernel.input_channels / kernel.groups);
+  }
+  return false;
+}
+
+/// Whether two sums that differ in float32's last digits could have been rounded to these.
+bool are_neighbours(std::uint32_t a, std::uint32_t b) {
+  const auto x = std::bit_cast<float>(a), y = std::bit_cast<float>(b);
+  return a == b || std::abs(x - y) <= std::abs(y) / 128 + 1e-4F;
+}
+
 /// `make` gives a kernel's parameters on some tensors.
 template <class Make>
 void check(const Make& make) {
   for_each_target([&] {
     for (const Types& types : mixtures) {
+      bool in_pairs = false;
       const auto run = [&](bool is_narrow) {
         Tensors tensors(types, is_narrow);
         const auto parameters = make(tensors);
+        in_pairs = in_pairs || works_in_pairs(parameters);
         Rig().run(parameters);
         tensors.expect_weights_unpack();
         return tensors.results();
       };
-      ASSERT_TRUE(run(true) == run(false)) << "mixture " << &types - mixtures;
+      const auto narrow = run(true), wide = run(false);
+      ASSERT_TRUE(in_pairs ? std::ranges::equal(narrow, wide, are_neighbours) : narrow == wide)
+          << "mixture " << &types - mixtures;
     }
   });
 }
@@ -196,17 +222,18 @@ TEST(Halves, ReduceAndAccumulate) {
 struct Product {
   int64_t rows, columns, depth;
   int64_t batch = 1;
+  int64_t gap = 1;  ///< Between the rows of the left side.
 };
 
 void check(Product test, bool constant, bool transposed, Ending ending) {
   SCOPED_TRACE(::testing::Message() << test.rows << "x" << test.columns << "x" << test.depth << " constant "
                                     << constant << " transposed " << transposed << " ending " << int(ending));
   check([&](Tensors& t) {
-    const auto [rows, columns, depth, batch] = test;
+    const auto [rows, columns, depth, batch, gap] = test;
     const Sizes strides = transposed ? Sizes{1, depth} : Sizes{columns, 1};
     static math::ConstantView view;
     math::MatMul product{float32, t.list({batch}), rows, columns, depth};
-    product.a = {t.input(left, batch * rows * (depth + 1)), t.list({rows * (depth + 1), depth + 1, 1})};
+    product.a = {t.input(left, batch * rows * (depth + gap)), t.list({rows * (depth + gap), depth + gap, 1})};
     if (constant) product.weights = {&(view = t.weights({depth, columns}, strides)), 1};
     if (!constant) product.b = {t.input(right, depth * columns), t.list({0, strides[0], strides[1]})};
     product.bias = t.factors(columns);
@@ -220,6 +247,14 @@ TEST(Halves, MatMulOfEveryTileShape) {
   for (int64_t rows = 1; rows <= 7; ++rows) {
     for (const int64_t columns : {7, 19, 45, 64}) check({rows, columns, 21}, true, false, Ending::add_relu);
   }
+}
+
+TEST(Halves, MatMulOfEvenDepths) {
+  for (int64_t rows = 1; rows <= 7; ++rows) {
+    for (const int64_t columns : {7, 19, 45, 64})
+      check({rows, columns, 22, 1, 0}, true, false, Ending::add_relu);
+  }
+  for (const Ending ending : all_endings) check({23, 83, 1602, 2, 2}, true, true, ending);
 }
 
 TEST(Halves, MatMulWithEveryEnding) {

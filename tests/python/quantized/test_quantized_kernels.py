@@ -137,6 +137,18 @@ def test_the_rounding_of_a_residual_block_needs_no_tape(g):
     assert re.findall(r"epilogue=([\w,]+)", "\n".join(trace.lines)) == ["round,add,round", "round"]
 
 
+@pytest.mark.parametrize("adds", [False, True])
+def test_rounded_results_may_be_stored_as_floats(g, adds):
+    x = rounded(g, g.input(g.floats(1, 24, 5, 5)), 0.02, np.uint8(100))
+    y = rounded(g, static_conv(g, x, 24), 0.03, np.int8(5))
+    y = (
+        g.DequantizeLinear(g.QuantizeLinear(g.Add(x, y), 0.0437, np.uint8(90)), 0.5, np.uint8(3))
+        if adds
+        else y
+    )
+    assert check(g, y) == ["map", PRODUCT]
+
+
 @pytest.mark.parametrize("transposes", [0, 1])
 def test_a_dequantized_matrix_stays_in_bytes_with_either_kind_of_input(g, transposes):
     shape = (40, 64) if transposes else (64, 40)

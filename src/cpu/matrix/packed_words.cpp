@@ -1,4 +1,4 @@
-#include "cpu/quantized/packed_steps.hpp"
+#include "cpu/matrix/packed_words.hpp"
 
 #include <fmt/core.h>
 
@@ -15,14 +15,15 @@ namespace supple::cpu {
 namespace {
 
 /// Keeps its own copy of the view's axes, since unpacking outlives them.
-class StepLayout {
+class WordLayout {
  public:
-  StepLayout(const math::ConstantView& view, int64_t groups, bool flips, const Tiles& tiles)
+  WordLayout(const math::ConstantView& view, int64_t groups, bool flips, const Tiles& tiles)
       : tiles_(&tiles),
         sizes_(view.sizes.begin(), view.sizes.end()),
         strides_(view.strides.begin(), view.strides.end()),
         groups_(groups),
-        depth_(std::accumulate(sizes_.begin() + 1, sizes_.end(), int64_t{1}, std::multiplies())),
+        width_(size_of(view.type)),
+        depth_(std::accumulate(sizes_.begin() + 1, sizes_.end(), width_, std::multiplies())),
         group_columns_(sizes_[0] / groups),
         panels_per_group_(divide_up(group_columns_, tiles.panel_columns)),
         flip_(flips ? 0x80808080 : 0) {}
@@ -30,7 +31,7 @@ class StepLayout {
   int64_t panel_count() const { return groups_ * panels_per_group_; }
   int64_t size_in_bytes() const { return groups_ * bytes_of(group_columns_); }
 
-  StepPanel panel(int64_t index, const std::byte* packed) const {
+  WordPanel panel(int64_t index, const std::byte* packed) const {
     const int64_t group = index / panels_per_group_;
     const int64_t column = index % panels_per_group_ * tiles_->panel_columns;
     const int64_t columns = std::min(tiles_->panel_columns, group_columns_ - column);
@@ -38,7 +39,7 @@ class StepLayout {
             group * group_columns_ + column, columns};
   }
 
-  void pack(const std::byte* source, const StepPanel& panel) const {
+  void pack(const std::byte* source, const WordPanel& panel) const {
     auto* words = const_cast<std::byte*>(panel.words);
     if (depth_ % word_bytes != 0 || tiles_->padded(panel.columns) != panel.columns)
       std::fill_n(words, panel.bytes, std::byte{});
@@ -47,7 +48,7 @@ class StepLayout {
     });
   }
 
-  void unpack(const StepPanel& panel, std::byte* target) const {
+  void unpack(const WordPanel& panel, std::byte* target) const {
     match(panel, [=]<class Unit>(int64_t packed, int64_t original, Unit flip) {
       move(panel.words + packed, target + original, flip);
     });
@@ -64,31 +65,34 @@ class StepLayout {
     std::memcpy(target, &unit, sizeof unit);
   }
 
-  /// Visits the two places of each byte of a panel, or of each word if the original has those in one piece.
+  /// Visits the two places of each element of a panel, or of each word if the original has those in one
+  /// piece.
   template <class Visit>
-  void match(const StepPanel& panel, const Visit& visit) const {
+  void match(const WordPanel& panel, const Visit& visit) const {
     const int64_t pitch = word_bytes * tiles_->padded(panel.columns);
-    const int64_t channels = sizes_[1];
+    const int64_t run = sizes_[1] * width_;
     const int64_t columns = panel.columns;
-    const int64_t column_stride = strides_[0];
+    const int64_t column_stride = strides_[0] * width_;
     const auto walk = [&]<class Unit>(Unit flip) {
       for (int64_t k = 0; k < depth_; k += sizeof flip) {
         const int64_t packed = k / word_bytes * pitch + k % word_bytes;
         const int64_t original =
-            panel.column * column_stride + k % channels * strides_[1] +
-            offset_of(k / channels, {sizes_.data() + 2, std::ssize(sizes_) - 2}, strides_.data() + 2);
+            panel.column * column_stride + k % run * strides_[1] +
+            width_ * offset_of(k / run, {sizes_.data() + 2, std::ssize(sizes_) - 2}, strides_.data() + 2);
         for (int64_t column = 0; column < columns; ++column)
           visit(packed + column * word_bytes, original + column * column_stride, flip);
       }
     };
-    strides_[1] == 1 && channels % word_bytes == 0 ? walk(flip_) : walk(static_cast<std::uint8_t>(flip_));
+    if (strides_[1] == 1 && run % word_bytes == 0) return walk(flip_);
+    width_ == 1 ? walk(static_cast<std::uint8_t>(flip_)) : walk(std::uint16_t{0});
   }
 
   const Tiles* tiles_;
   std::vector<int64_t> sizes_;
   std::vector<int64_t> strides_;
   int64_t groups_;
-  int64_t depth_;
+  int64_t width_;
+  int64_t depth_;  // In bytes.
   int64_t group_columns_;
   int64_t panels_per_group_;
   std::uint32_t flip_;
@@ -96,14 +100,15 @@ class StepLayout {
 
 }  // namespace
 
-int PackedSteps::append(const math::ConstantView& view, int64_t groups, DataType type, const Tiles& tiles,
+int PackedWords::append(const math::ConstantView& view, int64_t groups, DataType type, const Tiles& tiles,
                         Device& device) {
-  const StepLayout layout(view, groups, view.type != type, tiles);
+  const WordLayout layout(view, groups, view.type != type, tiles);
   const auto pack = [&](const std::byte* original) {
     const Memory memory = allocate_for_weights(device, layout.size_in_bytes());
-    run_tasks(
-        device.pool(), layout.size_in_bytes() >= 64 << 10, layout.panel_count(),
-        [&](int64_t index, int) { layout.pack(original + view.offset, layout.panel(index, memory.get())); });
+    run_tasks(device.pool(), layout.size_in_bytes() >= 64 << 10, layout.panel_count(),
+              [&](int64_t index, int) {
+                layout.pack(original + view.offset * size_of(view.type), layout.panel(index, memory.get()));
+              });
     Weight::Packed form{memory};
     if (covers_weight(view)) {
       form.unpack = [layout](const std::byte* packed, std::byte* target) {
