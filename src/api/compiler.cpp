@@ -38,6 +38,8 @@ Compiler::Compiler(const onnx::SourceModel& source, const LoadOptions& options, 
                    runtime::Device& device)
     : source_(source), options_(options), allocator_(allocator), device_(device) {
   if (!device.shares_host_memory()) host_ = make_device({.threads = options.threads}, allocator);
+  require<InputError>(options.optimize || !options.skip_padding,
+                      "skip_padding is an optimization, so optimize cannot be off");
   if (options.precision) parse_precision(name_of(*options.precision));
   const auto& nodes = source.graphs[0].nodes;
   const bool uses_status =
@@ -123,8 +125,13 @@ void Compiler::simplify(ir::Module& module) {
   const passes::Exemptions exemptions =
       checks_floats_ ? passes::find_exemptions(module) : passes::Exemptions();
   if (options_.precision) passes::widen_halves(module);
+  // A GPU would have to stop for the host to count the tokens, which only large batches repay.
+  const passes::Padding padding = options_.skip_padding          ? passes::Padding::zeroed
+                                  : device_.shares_host_memory() ? passes::Padding::skipped
+                                                                 : passes::Padding::computed;
   if (options_.optimize)
-    passes::optimize(module, [&](std::string_view name) { return device_.kernels().has(name); });
+    passes::optimize(
+        module, [&](std::string_view name) { return device_.kernels().has(name); }, padding);
   if (is_reduced(options_.precision)) {
     const std::set<math::Origin> overflowed = repairs_.overflowed();
     repairs_.add_widened(passes::store_narrow(module, *options_.precision, [&](std::string_view label) {
