@@ -9,6 +9,7 @@ namespace {
 constexpr const char* kernels = R"(
   extern "C" __device__ void cudaGraphSetConditional(unsigned long long, unsigned);
   KERNEL append(int* y, int digit) { *y = *y * 10 + digit; }
+  KERNEL note(volatile int* y, int digit) { *y = *y * 10 + digit; }
   KERNEL count(volatile int* y, unsigned long long handle) { cudaGraphSetConditional(handle, ++y[0] != y[1] && !y[2]); }
 )";
 
@@ -55,20 +56,24 @@ TEST_F(Emulator, APageableSourceIsReadAtOnceAndAPinnedOneLate) {
   EXPECT_EQ(result, (std::vector{1, 2, -1}));
 }
 
-TEST_F(Emulator, IndependentNodesRunLatestFirst) {
-  CUfunction append = function(compile(kernels), "append");
+TEST_F(Emulator, IndependentNodesRunLatestFirstAndMayShareOnlyWhatIsVolatile) {
+  CUmodule module = compile(kernels);
   int* y = pinned<int>(1).data();
-  CUgraph graph = nullptr;
-  ASSERT_OK(cuGraphCreate(&graph, 0));
-  CUgraphNode first = add_kernel(graph, {}, append, y, 1);
-  add_kernel(graph, {first}, append, y, 2);
-  add_kernel(graph, {first}, append, y, 3);
-  CUgraphExec executable = nullptr;
-  ASSERT_OK(cuGraphInstantiate(&executable, graph, 0));
-  ASSERT_OK(cuGraphDestroy(graph));
-  ASSERT_OK(cuGraphLaunch(executable, stream));
-  ASSERT_OK(cuStreamSynchronize(stream));
+  const auto run_fork = [&](CUfunction kernel) {
+    CUgraph graph = nullptr;
+    EXPECT_OK(cuGraphCreate(&graph, 0));
+    CUgraphNode first = add_kernel(graph, {}, kernel, y, 1);
+    add_kernel(graph, {first}, kernel, y, 2);
+    add_kernel(graph, {first}, kernel, y, 3);
+    CUgraphExec executable = nullptr;
+    EXPECT_OK(cuGraphInstantiate(&executable, graph, 0));
+    EXPECT_OK(cuGraphDestroy(graph));
+    EXPECT_OK(cuGraphLaunch(executable, stream));
+    return cuStreamSynchronize(stream);
+  };
+  ASSERT_OK(run_fork(function(module, "note")));
   EXPECT_EQ(*y, 132);
+  EXPECT_EQ(run_fork(function(module, "append")), CUDA_ERROR_LAUNCH_FAILED);
 }
 
 TEST_F(Emulator, ALoopOnTheDeviceEndsByItselfOrByAFlag) {

@@ -183,6 +183,7 @@ TEST_F(Emulator, StrayAccessesAreCaught) {
       if (waits) __syncthreads();
       y[0] = s[63 - threadIdx.x];
     }
+    KERNEL add(int* y) { y[threadIdx.x / 64] += 1; }
     KERNEL stall() {
       if (threadIdx.x < 32) asm volatile("bar.sync 1;"); else __syncthreads();
     })");
@@ -200,6 +201,8 @@ TEST_F(Emulator, StrayAccessesAreCaught) {
   EXPECT_TRUE(
       says(run(function(module, "share"), 1, 64, y, 1, true), "offset 256 of 256 bytes of static shared"));
   EXPECT_TRUE(says(run(function(module, "share"), 1, 64, y, 0, false), "a race"));
+  EXPECT_TRUE(says(run(function(module, "add"), 2, 1, y), "another block wrote"));
+  EXPECT_TRUE(says(run(function(module, "add"), 1, 64, y), "another warp wrote"));
   EXPECT_TRUE(says(run(function(module, "stall"), 1, 64), "deadlock"));
   ASSERT_OK(cuMemFree(y));
   EXPECT_TRUE(says(run(store, 1, 1, y), "freed"));

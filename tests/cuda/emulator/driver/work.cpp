@@ -4,8 +4,9 @@
 
 namespace emulator {
 
-Execution::Execution(const Work& work, Conditions* conditions, std::optional<uint32_t> overlaps_from)
-    : work_(work), conditions_(conditions) {
+Execution::Execution(const Work& work, Conditions* conditions, std::optional<uint32_t> overlaps_from,
+                     std::vector<Launches> unordered)
+    : work_(work), conditions_(conditions), unordered_(std::move(unordered)) {
   if (work.kind == Work::kernel) {
     Driver& d = driver();
     const Kernel& kernel = work.function->kernel;
@@ -14,7 +15,7 @@ Execution::Execution(const Work& work, Conditions* conditions, std::optional<uin
         d.gpu.resident_blocks(kernel, volume(work.configuration.block), work.configuration.shared_bytes);
     launch_.emplace(kernel, work.configuration,
                     Surroundings{d.memory, conditions, Gpu::multiprocessors * per_multiprocessor, serial,
-                                 overlaps_from.value_or(serial)});
+                                 overlaps_from.value_or(serial), unordered_});
   } else if (work.kind == Work::host_call) {
     host_call_ = std::async(std::launch::async, work.call);  // It may block until the caller does something.
   } else if (work.kind == Work::graph) {
@@ -69,18 +70,32 @@ void Execution::start_graph(const Graph& graph) {
   }
 }
 
+void Execution::start_node(size_t index) {
+  std::optional<uint32_t> overlaps_from;
+  std::vector<uint64_t>& ancestors = nodes_[index].ancestors;
+  ancestors.resize(nodes_.size() / 64 + 1);
+  for (const auto [from, programmatic] : graph_->nodes[index].edges) {
+    if (programmatic) overlaps_from = std::min(overlaps_from.value_or(UINT32_MAX), *nodes_[from].overlap);
+    for (size_t word = 0; word < ancestors.size(); ++word) ancestors[word] |= nodes_[from].ancestors[word];
+    ancestors[from / 64] |= uint64_t{1} << from % 64;
+  }
+  std::vector<Launches> unordered = unordered_;
+  for (size_t other = 0; other < nodes_.size(); ++other) {
+    const bool has_run = nodes_[other].launches.end != 0;
+    if (has_run && !(ancestors[other / 64] >> other % 64 & 1)) unordered.push_back(nodes_[other].launches);
+  }
+  nodes_[index].launches.first = driver().counts.kernels_run + 1;
+  node_ = std::make_unique<Execution>(graph_->nodes[index].work, conditions_, overlaps_from,
+                                      std::move(unordered));
+}
+
 bool Execution::advance_graph(int64_t& budget) {
   while (!ready_.empty()) {
     const size_t index = ready_.top();
-    if (!node_) {
-      std::optional<uint32_t> from;
-      for (const Graph::Edge& edge : graph_->nodes[index].edges) {
-        if (edge.programmatic) from = std::min(from.value_or(UINT32_MAX), *nodes_[edge.from].overlap);
-      }
-      node_ = std::make_unique<Execution>(graph_->nodes[index].work, conditions_, from);
-    }
+    if (!node_) start_node(index);
     if (!node_->advance(budget)) return false;
     nodes_[index].overlap = node_->overlap();
+    nodes_[index].launches.end = driver().counts.kernels_run + 1;
     node_.reset();
     ready_.pop();
     for (const size_t dependent : nodes_[index].dependents) {

@@ -55,7 +55,8 @@ struct Graph {
 class Execution {
  public:
   /// `overlaps_from` is the first launch that may still be running when a kernel starts, if any may be.
-  Execution(const Work& work, Conditions* conditions, std::optional<uint32_t> overlaps_from);
+  Execution(const Work& work, Conditions* conditions, std::optional<uint32_t> overlaps_from,
+            std::vector<Launches> unordered = {});
 
   /// Takes what it does from `budget`. Returns whether the work is done.
   bool advance(int64_t& budget);
@@ -65,17 +66,21 @@ class Execution {
  private:
   bool advance_conditional(int64_t& budget);
   void start_graph(const Graph& graph);
+  void start_node(size_t index);
   bool advance_graph(int64_t& budget);
 
   struct NodeState {
     size_t unmet = 0;
     std::vector<size_t> dependents;
     std::optional<uint32_t> overlap;
+    std::vector<uint64_t> ancestors;  ///< A bit for each node.
+    Launches launches;
   };
 
   const Work& work_;
   Conditions own_conditions_;
   Conditions* conditions_;
+  std::vector<Launches> unordered_;
   std::optional<Launch> launch_;
   std::future<void> host_call_;
   const Graph* graph_ = nullptr;

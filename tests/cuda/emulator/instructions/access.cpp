@@ -59,7 +59,7 @@ void store(const Instruction& i, Warp& warp) {
 /// Slots: the address, the old value, and two operands, all wide.
 void atomic(const Instruction& i, Warp& warp) {
   Pointers pointers;
-  locate(i, warp, warp.active(), Access::atomic, pointers);
+  locate(i, warp, warp.active(), Access::write, pointers);
   for_each_lane(warp.active(), [&](int lane) {
     uint64_t old = 0;
     std::memcpy(&old, pointers[lane], i.bytes);
@@ -137,7 +137,8 @@ std::vector<Value> words(const std::vector<Value>& values, Type type) {
 
 void load_or_store(Decoder& d, Statement& s) {
   const bool stores = s.name == "st";
-  const Address address = d.address(s[stores ? 0 : 1], take_space(s));
+  Address address = d.address(s[stores ? 0 : 1], take_space(s));
+  address.may_race = s.take_any({"volatile", "relaxed", "acquire", "release"}) >= 0;
   const Type type = s.take_type();
   ignore_ordering(s);
   s.take_any({"v2", "v4"});
@@ -168,7 +169,8 @@ uint64_t add_floats(uint64_t old, uint64_t b, uint64_t) {
 
 void atomic_update(Decoder& d, Statement& s) {
   const size_t first = s.name == "atom" ? 1 : 0;
-  const Address address = d.address(s[first], take_space(s));
+  Address address = d.address(s[first], take_space(s));
+  address.may_race = true;
   const Type type = s.take_type();
   const Type raw{Type::bits, type.total_width()};
   const Combine combine = take_combination(s, type);
@@ -180,7 +182,8 @@ void atomic_update(Decoder& d, Statement& s) {
     return wide;
   };
   const Value old = d.temporary(b64);
-  emit_access(d, atomic, address, raw.width / 8, {old, operand(first + 1), operand(first + 2)}, combine);
+  emit_access(d, atomic, address, raw.width / 8, {old, operand(first + 1), operand(first + 2)}).combine =
+      combine;
   if (first == 1) emit_extend(d, d.target(s[0]), old, raw);
 }
 
@@ -248,15 +251,16 @@ Combine take_combination(Statement& s, Type type) {
   return combine;
 }
 
-void emit_access(Decoder& d, Handler handler, const Address& address, int bytes, std::vector<Value> values,
-                 Combine combine) {
+Instruction& emit_access(Decoder& d, Handler handler, const Address& address, int bytes,
+                         std::vector<Value> values) {
   if (bytes > 16 || !std::has_single_bit(static_cast<unsigned>(bytes))) unsupported();
   values.insert(values.begin(), address.base);
   Instruction& instruction = d.emit(handler, values);
   instruction.immediate = address.offset;
   instruction.space = address.space;
   instruction.bytes = bytes;
-  instruction.combine = combine;
+  instruction.may_race = address.may_race;
+  return instruction;
 }
 
 void emit_load(Decoder& d, const Address& address, Type type, const std::vector<Value>& targets) {
@@ -288,6 +292,7 @@ bool decode_access(Decoder& d, Statement& s) {
     emit_access(d, prefetch, d.address(s[0], take_space(s)), 1, {});
   } else if (s.name == "membar" || s.name == "fence") {
     ignore_ordering(s);
+    d.emit([](const Instruction&, Warp& warp) { warp.block.launch.has_fenced = true; });
   } else {
     return false;
   }

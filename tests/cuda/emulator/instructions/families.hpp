@@ -14,8 +14,8 @@ bool decode_matrix(Decoder& d, Statement& s);
 
 // Steps that several families share.
 /// An instruction whose first slot is the address at which each lane touches so many bytes.
-void emit_access(Decoder& d, Handler handler, const Address& address, int bytes, std::vector<Value> values,
-                 Combine combine = nullptr);
+Instruction& emit_access(Decoder& d, Handler handler, const Address& address, int bytes,
+                         std::vector<Value> values);
 void emit_load(Decoder& d, const Address& address, Type type, const std::vector<Value>& targets);
 /// Extends the low bits of `from`, an integer of `type`, to the whole of `to`.
 void emit_extend(Decoder& d, Value to, Value from, Type type);

@@ -11,42 +11,70 @@ void check_alignment(uint64_t address, uint32_t bytes) {
     fail(CUDA_ERROR_MISALIGNED_ADDRESS, "%#lx is not aligned to %u bytes", address, bytes);
 }
 
-/// With dependent launch a kernel starts while earlier ones run. Until it has waited for them it must write
-/// nothing, and read nothing that they write.
-void check_early(const Surroundings& around, const Allocation& allocation, uint64_t offset, uint32_t bytes,
-                 Access access) {
-  require(access == Access::read, "a race: writes global memory before griddepcontrol.wait",
-          CUDA_ERROR_LAUNCH_FAILED);
-  if (allocation.writers.empty()) return;
-  for (uint64_t at = offset; at < offset + bytes; at += Allocation::granule) {
-    const uint32_t writer = allocation.writers[at / Allocation::granule];
-    require(writer < around.overlaps_from || writer == around.serial,
-            "a race: reads what the kernel before it writes, before griddepcontrol.wait",
-            CUDA_ERROR_LAUNCH_FAILED);
+[[noreturn]] void race(const char* text) { fail(CUDA_ERROR_LAUNCH_FAILED, "a race: %s", text); }
+
+/// An access to what a kernel has written must be ordered after that write.
+void check_order(const Warp& warp, const Writer& last, const Writer& own, Access access) {
+  const Launch& launch = warp.block.launch;
+  if (last.launch != own.launch) {
+    for (const auto [first, end] : launch.surroundings.unordered) {
+      if (first <= last.launch && last.launch < end)
+        race("touches what an independent node of the graph writes");
+    }
+  } else if (access == Access::read && !launch.has_fenced) {
+    if (last.block != own.block) race("reads global memory that another block wrote, with no fence");
+    if (last.warp != own.warp && last.phase == own.phase) {
+      race("reads global memory that another warp wrote since the last barrier");
+    }
+  }
+}
+
+/// With dependent launch a kernel starts while earlier ones run. Until a thread has waited for them it must
+/// write nothing, and read nothing that they write.
+void track(const Warp& warp, int lane, Allocation& allocation, uint64_t offset, uint32_t bytes, Access access,
+           bool may_race) {
+  constexpr uint64_t granule = Allocation::granule;
+  const Block& block = warp.block;
+  const Surroundings& around = block.launch.surroundings;
+  const bool early = !(warp.synchronized >> lane & 1);
+  if (early && access == Access::write) race("writes global memory before griddepcontrol.wait");
+  allocation.writers.resize(allocation.size / granule + 1);
+  Writer own{around.serial};
+  own.block = block.number;
+  own.phase = block.phase;
+  own.warp = warp.index;
+  own.bytes = may_race ? 0 : ((1U << bytes) - 1) << offset % granule;
+  for (uint64_t at = offset; at < offset + bytes; at += granule) {
+    Writer& last = allocation.writers[at / granule];
+    if (early && last.launch >= around.overlaps_from) {
+      if (last.launch != own.launch)
+        race("reads what the kernel before it writes, before griddepcontrol.wait");
+    }
+    if (last.bytes & own.bytes) check_order(warp, last, own, access);
+    if (access == Access::write) last = own;
   }
 }
 
 [[gnu::always_inline]] inline std::byte* in_global(Warp& warp, int lane, uint64_t address, uint32_t bytes,
-                                                   Access access, Allocation*& recent) {
-  const Surroundings& around = warp.block.launch.surroundings;
-  if (!recent || !recent->holds(address, bytes)) recent = &around.memory.holder(address, bytes);
-  const uint64_t offset = address - recent->address;
-  if (!(warp.synchronized >> lane & 1)) check_early(around, *recent, offset, bytes, access);
-  if (access != Access::read) {
-    if (recent->writers.empty()) recent->writers.resize(recent->size / Allocation::granule + 1);
-    for (uint32_t at = 0; at < bytes; at += Allocation::granule) {
-      recent->writers[(offset + at) / Allocation::granule] = around.serial;
-    }
+                                                   Access access, bool may_race, Allocation*& recent) {
+  if (!recent || !recent->holds(address, bytes)) {
+    recent = &warp.block.launch.surroundings.memory.holder(address, bytes);
   }
+  const uint64_t offset = address - recent->address;
+  if (access == Access::write || !recent->writers.empty())
+    track(warp, lane, *recent, offset, bytes, access, may_race);
   return recent->bytes.get() + offset;
 }
 
 template <int bytes>
-[[gnu::always_inline]] inline std::byte* in_shared(Warp& warp, uint32_t address, Access access) {
+[[gnu::always_inline]] inline std::byte* in_shared(Warp& warp, uint32_t address, Access access,
+                                                   bool may_race = false) {
   Block& block = warp.block;
   const uint32_t offset = block.shared_offset(address, bytes);
-  if (access == Access::read) block.races.read<bytes>(offset, warp.index);
-  if (access == Access::write) block.races.write<bytes>(offset, warp.index);
+  if (!may_race) {
+    access == Access::read ? block.races.read<bytes>(offset, warp.index)
+                           : block.races.write<bytes>(offset, warp.index);
+  }
   return block.shared.data() + offset;
 }
 
@@ -77,7 +105,7 @@ void locate_all(const Instruction& i, Warp& warp, Lanes lanes, Access access, Po
     return for_each_lane(lanes, [&](int lane) {
       const uint32_t address = base[0][lane] + i.immediate;
       check_alignment(address, bytes);
-      pointers[lane] = in_shared<bytes>(warp, address, access);
+      pointers[lane] = in_shared<bytes>(warp, address, access, i.may_race);
     });
   }
   Allocation* recent = nullptr;
@@ -90,8 +118,9 @@ void locate_all(const Instruction& i, Warp& warp, Lanes lanes, Access access, Po
       space = space_of(address);
       address -= window(space);
     }
-    pointers[lane] = space == Space::global   ? in_global(warp, lane, address, bytes, access, recent)
-                     : space == Space::shared ? in_shared<bytes>(warp, address, access)
+    pointers[lane] = space == Space::global
+                         ? in_global(warp, lane, address, bytes, access, i.may_race, recent)
+                     : space == Space::shared ? in_shared<bytes>(warp, address, access, i.may_race)
                                               : in_private(warp, lane, space, address, bytes, access);
   });
 }
@@ -106,7 +135,7 @@ void locate(const Instruction& instruction, Warp& warp, Lanes lanes, Access acce
 std::byte* locate_global(Warp& warp, int lane, uint64_t address, uint32_t alignment, uint32_t used) {
   check_alignment(address, alignment);
   Allocation* recent = nullptr;
-  return in_global(warp, lane, address, used, Access::read, recent);
+  return in_global(warp, lane, address, used, Access::read, false, recent);
 }
 
 std::byte* locate_shared(Warp& warp, uint32_t address, uint32_t bytes) {

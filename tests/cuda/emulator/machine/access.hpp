@@ -4,7 +4,7 @@
 
 namespace emulator {
 
-enum class Access : uint8_t { read, write, atomic };
+enum class Access : uint8_t { read, write };
 
 using Pointers = std::array<std::byte*, warp_size>;
 

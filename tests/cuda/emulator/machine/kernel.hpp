@@ -66,6 +66,7 @@ struct Instruction {
   uint8_t bytes = 0;  ///< How much memory each lane touches.
   uint8_t slot_count = 0;
   bool jumps = false;
+  bool may_race = false;  ///< An atomic or volatile access, or one with an ordering.
   std::array<Slot, 14> slots{};
 };
 

@@ -18,6 +18,7 @@ Block::Block(Launch& launch)
 }
 
 void Block::restart(uint64_t index) {
+  number = index;
   position = position_in(launch.configuration.grid, index);
   live_threads_ = volume(launch.configuration.block);
   barriers_ = {};
@@ -64,6 +65,7 @@ void Block::release_if_complete(int barrier) {
   const auto [tally, expected] = barriers_[barrier];
   if (tally.threads == 0 || tally.threads < (expected ? expected : live_threads_)) return;
   barriers_[barrier] = {};
+  ++phase;
   races.barrier();
   for (Warp& warp : warps_) {
     warp.tally = tally;

@@ -30,13 +30,20 @@ struct Configuration {
 /// The values of a running graph's conditional handles.
 using Conditions = std::map<uint64_t, uint32_t>;
 
+/// Launches, by their serial numbers.
+struct Launches {
+  uint32_t first = 0;
+  uint32_t end = 0;
+};
+
 /// What a launch runs in.
 struct Surroundings {
   Memory& memory;
   Conditions* conditions;  ///< Null outside a graph.
   int resident_blocks;
-  uint32_t serial;         ///< Launches are numbered from 1 as they start.
-  uint32_t overlaps_from;  ///< Launches from this one on may still be running; `serial` if none is.
+  uint32_t serial;                  ///< Launches are numbered from 1 as they start.
+  uint32_t overlaps_from;           ///< Launches from this one on may still be running; `serial` if none is.
+  std::vector<Launches> unordered;  ///< Those that have run already, but that no edge puts before this one.
 };
 
 class Launch;
@@ -64,6 +71,8 @@ class Block {
   }
 
   Launch& launch;
+  uint64_t number = 0;
+  uint32_t phase = 0;  ///< Counts the barriers passed.
   Extent position{};
   std::vector<std::byte> shared;
   RaceCheck races;
@@ -106,6 +115,8 @@ class Launch {
   const Surroundings surroundings;
   /// Some thread let dependents start, or ended, before it had waited for earlier kernels itself.
   bool lets_dependents_start_early = false;
+  /// Some thread has passed a fence, so blocks may now have handed data to each other.
+  bool has_fenced = false;
 
  private:
   std::list<Block> resident_;

@@ -16,6 +16,15 @@ constexpr uint64_t round_up(uint64_t n, uint64_t step) { return (n + step - 1) /
 
 enum class Residence : uint8_t { device, pinned, module };
 
+/// Who wrote to a granule of memory last.
+struct Writer {
+  uint32_t launch = 0;
+  uint32_t phase = 0;
+  uint32_t block : 23 = 0;
+  uint32_t warp : 5 = 0;
+  uint32_t bytes : 4 = 0;  ///< Those that it wrote, unless the access was one that may race.
+};
+
 struct Allocation {
   static constexpr uint64_t granule = 4;
 
@@ -23,8 +32,7 @@ struct Allocation {
   uint64_t size = 0;
   Residence residence = Residence::device;
   std::unique_ptr<std::byte, decltype(&std::free)> bytes{nullptr, std::free};
-  /// For each granule, the serial number of the last launch that wrote it. Empty until one does.
-  std::vector<uint32_t> writers;
+  std::vector<Writer> writers;  ///< Empty until a kernel writes.
 
   bool holds(uint64_t first, uint64_t count) const {
     return count <= size && first - address <= size - count;

@@ -13,6 +13,7 @@ struct Address {
   Value base;
   int64_t offset;
   bool fixed;  ///< `base` is the constant 0.
+  bool may_race = false;
 };
 
 /// Turns one kernel's PTX into instructions, with every call inlined.
