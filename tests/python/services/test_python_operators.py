@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import supple
-from tests.python.graphs import floats, load
+from tests.python.graphs import floats, load, parse
 
 TWICE = "g (float[n] x) => (float[] y) { v = local.Op(x)  y = Add(v, v) }"
 LAST = "g (float[n] x) => (float[m] y) { y = local.Op(x) }"
@@ -112,7 +112,7 @@ def failed_future(x):
         (failed_future, "KeyError: 'lost'"),
         (lambda x: x.astype(np.float64), "output 0 is float64, but must be float32"),
         (lambda x: "text", "must return arrays, not str"),
-        (lambda x: np.array(["text"]), "has type <U4"),
+        (lambda x: np.array(["text"]), "is string, but must be"),
         (lambda x: None, "returned 0 values, but the node has 1"),
         (lambda x: (x, x), "returned 2 values"),
         (supple.Operator(lambda x: x[1:], shapes=lambda x: x), r"shape \[0\], but must have \[1\]"),
@@ -189,15 +189,31 @@ def test_an_operator_replaces_a_standard_one():
     assert model.run({"x": [2]})["y"].tolist() == [-2]
 
 
-@pytest.mark.parametrize("fallback", ["reference", "onnxruntime"])
-def test_a_fallback_runs_what_supple_lacks(fallback):
-    text = """g (float[n,2,2] x) => (float[n] y, int64[k] first) {
-        a = Neg(x)  d = Det(a)  y = Abs(d)  values, first = Unique<sorted=1>(y) }"""
-    with pytest.raises(supple.UnsupportedError, match="Unique"):
-        load(text)
-    outputs = load(text, fallback=fallback).run({"x": [[[1, 2], [3, 4]], [[1, 0], [0, 1]]]})
-    np.testing.assert_allclose(outputs["y"], [2, 1], rtol=1e-6)
-    assert outputs["first"].tolist() == [1, 0]
+@pytest.mark.parametrize(
+    ("fallback", "domain", "nodes", "expected"),
+    [
+        (
+            "reference",
+            "experimental",
+            "k = Constant<value_ints=[1,1,2]>()  b = experimental.Im2Col(a, k)",
+            [[3, 1], [1, 3]],
+        ),
+        (
+            "onnxruntime",
+            "com.microsoft",
+            "row = Squeeze(a)  b, places, counts = com.microsoft.Unique(row)",
+            [3, 1],
+        ),
+    ],
+    ids=["reference", "onnxruntime"],
+)
+def test_a_fallback_runs_what_supple_lacks(fallback, domain, nodes, expected):
+    model = parse(f"g (float[1,1,n] x) => (float[] y) {{ a = Neg(x)  {nodes}  y = Abs(b) }}")
+    model.opset_import.add(domain=domain, version=1)
+    with pytest.raises(supple.UnsupportedError, match=domain):
+        supple.load(model.SerializeToString())
+    outputs = supple.load(model.SerializeToString(), fallback=fallback).run({"x": [[[3, 1, 3]]]})
+    assert outputs["y"].tolist() == expected
     with pytest.raises(supple.UnsupportedError, match="local::Op"):
         load(LAST, fallback=fallback)
 
