@@ -2,6 +2,8 @@
 
 PYTHON := .venv/bin/python
 BUILD := build/release
+BUILT := PYTHONPATH=$(CURDIR)/$(BUILD)/python
+SITE := -c 'import site; print(site.getsitepackages()[0])'
 PACKAGES := ca-certificates ccache cmake g++ ninja-build python3-dev python3-venv libbenchmark-dev libcli11-dev \
             libfmt-dev libgtest-dev libhwy-dev libprotozero-dev libre2-dev libutf8proc-dev libxxhash-dev \
             nlohmann-json3-dev
@@ -10,7 +12,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test test-models test-gpu bench bench-gpu wheel test-wheel lint clean
+.PHONY: build demo test test-models test-gpu test-clients test-ray bench bench-gpu bench-clients wheel test-wheel lint clean
 
 build: $(BUILD)/build.ninja .venv/cuda.installed  ## The library, the command, the Python package and the tests
 	cmake --build --preset release
@@ -34,11 +36,20 @@ test-gpu: .venv/gpu.installed build .venv/test.installed  ## The same tests on a
 	    tests/python/gpu/test_matrix*.py || exit 1; \
 	done
 
+test-clients: build .venv-clients/installed  ## Seven libraries, on Supple and on ONNX Runtime
+	$(BUILT) .venv-clients/bin/python -m pytest -q --disable-plugin-autoload tests/python/clients
+
+test-ray: build .venv-ray/installed  ## Ray Data and Ray Serve, where loopback is the whole network
+	$(BUILT) .venv-ray/bin/python -m pytest -q tests/python/ray
+
 bench: build .venv/bench.installed  ## Beside ONNX Runtime and OpenVINO; ROW=vad picks rows
 	$(PYTHON) -m benchmarks $(ROW)
 
 bench-gpu: .venv/gpu.installed build .venv/bench.installed  ## Beside PyTorch, on a GPU
 	$(PYTHON) -m benchmarks.gpu $(ROW)
+
+bench-clients: build .venv-clients/installed  ## Those seven libraries, end to end
+	$(BUILT) .venv-clients/bin/python -m benchmarks.clients
 
 wheel: .venv/wheel.installed  ## An sdist and a wheel in dist/
 	rm -rf dist build/unrepaired
@@ -73,9 +84,23 @@ clean:
 	$(if $(filter cuda gpu wheel,$*),test ! -f $(BUILD)/build.ninja || cmake --preset release --log-level=WARNING -U 'nvidia_*')
 	touch $@
 
+# It takes PyTorch, which is several gigabytes, from the exporter's environment.
+.venv-clients/installed: tools/requirements/clients.txt tools/requirements/export.txt | .venv/system.installed
+	$(PYTHON) -c 'from tools import models; models.export_python()'
+	$(PYTHON) -m venv $(@D)
+	.venv-export/bin/python $(SITE) > "$$($(@D)/bin/python $(SITE))/export.pth"
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-warn-conflicts --requirement $<
+	touch $@
+
+.venv-ray/installed: tools/requirements/ray.txt | .venv/system.installed
+	tools/install-packages iproute2 util-linux
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
 # The virtual environment runs the package and the command straight from the build.
 $(BUILD)/build.ninja: .venv/demo.installed | .venv/system.installed
 	cmake --preset release --log-level=WARNING
-	echo "$(CURDIR)/$(BUILD)/python" > "$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/supple.pth"
+	echo "$(CURDIR)/$(BUILD)/python" > "$$($(PYTHON) $(SITE))/supple.pth"
 	ln -sf ../../$(BUILD)/cli/supple .venv/bin/supple
 	touch $@

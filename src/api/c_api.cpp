@@ -71,7 +71,7 @@ template <class Made, class Result, class Make>
 supple_error* create(Result** result, const Make& make) noexcept {
   return guarded([&] {
     Result*& place = given(result, "the place for the result");
-    place = new Made{make()};
+    place = new Made{make()};  // NOLINT(bugprone-unhandled-exception-at-new): `guarded` handles it.
   });
 }
 

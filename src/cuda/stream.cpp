@@ -125,8 +125,8 @@ void Stream::abandon() noexcept {
     // The writes still go, since the table and the arguments are taken to hold them.
     check(cuStreamSynchronize(queue()), "stopping");
     if (signals().failure != Failure::none) clear_failure();
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the GPU is lost, as the next call will say.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // The GPU is lost, as the next call will say.
   }
   signals().is_cancelled = 0;
   mark_idle();
