@@ -17,7 +17,11 @@ constexpr int max_restarts = 4;
 class Expander {
  public:
   Expander(const SourceModel& model, const Part& part, bool has_examples, ir::Module& module)
-      : model_(model), part_(part), has_examples_(has_examples), module_(module) {}
+      : model_(model),
+        part_(part),
+        has_examples_(has_examples),
+        module_(module),
+        values_(model.value_count) {}
 
   Values run() {
     for (std::size_t i = 0; i < part_.inputs.size(); ++i)
@@ -92,7 +96,7 @@ class Expander {
       } catch (const Error&) {
         rethrow_within(node.label);
       }
-      live.insert(live.end(), node.outputs.begin(), node.outputs.end());
+      std::ranges::remove_copy(node.outputs, std::back_inserter(live), absent);
     }
     settle_at(schedule->nodes.size());
     return lookup(schedule->outputs);
@@ -187,7 +191,7 @@ class Expander {
   const Part& part_;
   bool has_examples_;
   ir::Module& module_;
-  std::unordered_map<ValueId, Value> values_;
+  Values values_;  // By their ids.
 };
 
 void add_parameters(const Part& part, std::span<const Tensor> examples, ir::Module& module) {

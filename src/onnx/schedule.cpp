@@ -1,12 +1,12 @@
 #include "onnx/schedule.hpp"
 
 #include <algorithm>
-#include <set>
+#include <unordered_set>
 
 namespace supple::onnx {
 
 Schedule::Schedule(const SourceGraph& graph, ValueIds wanted) : outputs(std::move(wanted)) {
-  std::set<ValueId> live(outputs.begin(), outputs.end());
+  std::unordered_set<ValueId> live(outputs.begin(), outputs.end());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     std::size_t used = 0;
     for (const ValueId output : node->outputs) used += live.erase(output);
@@ -18,7 +18,9 @@ Schedule::Schedule(const SourceGraph& graph, ValueIds wanted) : outputs(std::mov
   }
   std::ranges::reverse(nodes);
   needs.assign(live.begin(), live.end());
+  std::ranges::sort(needs);
 
+  last_uses.reserve(nodes.size() + needs.size());
   for (std::size_t position = 0; position < nodes.size(); ++position) {
     const SourceNode& node = *nodes[position];
     for (const ValueIds* used : {&node.inputs, &node.captures}) {

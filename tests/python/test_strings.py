@@ -205,6 +205,35 @@ def test_splitting_agrees_with_python(delimiter, limit):
     assert parts.tolist() == [row + [""] * (max(counts) - len(row)) for row in expected]
 
 
+@pytest.mark.parametrize(("mark", "shortest"), [(0, 1), (1, 1), (0, 3)])
+@pytest.mark.parametrize(
+    "rule",
+    [{"tokenexp": pattern} for pattern in ("[a-zA-Zé0-9_]+", "a|a b", "b*")]
+    + [{"separators": patterns} for patterns in ([" "], [",", " +", "b"], [""])],
+)
+def test_text_is_tokenized_as_onnx_runtime_does_it(rule, mark, shortest):
+    shortest = 1 if rule == {"separators": [""]} else shortest
+    model = parse("g (string[n, c] x) => (string[n, c, d] y) { y = Tokenizer(x) }")
+    model.opset_import.add(domain="com.microsoft", version=1)
+    attributes = {"mark": mark, "mincharnum": shortest, "pad_value": "#", **rule}
+    model.graph.node[0].CopyFrom(
+        helper.make_node("Tokenizer", ["x"], ["y"], domain="com.microsoft", **attributes)
+    )
+    feeds = {"x": strings("a b,, été  abbb", "", " 日本語, né\n", "word").reshape(2, 2)}
+    [expected] = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
+    assert supple.load(model.SerializeToString()).run(feeds)["y"].tolist() == expected.tolist()
+
+
+def test_ngram_weights_are_in_the_order_of_the_pool():
+    lengths = {"min_gram_length": 1, "max_gram_length": 1, "max_skip_count": 0}
+    pool = {"pool_int64s": [5, 6], "ngram_counts": [0], "ngram_indexes": [2, 0], "weights": [0.5, 4.0]}
+    assert run("TfIdfVectorizer", np.array([5, 6, 6]), mode="TFIDF", **lengths, **pool).tolist() == [
+        8,
+        0,
+        0.5,
+    ]
+
+
 def test_case_changes_in_any_script():
     x = strings("Понедельник", "Besançon", "grüßen", "ÉTÉ", "")
     assert run("StringNormalizer", x, case_change_action="UPPER", stopwords=["été"]).tolist() == [

@@ -1,32 +1,15 @@
 #include <re2/re2.h>
-#include <utf8proc.h>
 
 #include <algorithm>
 #include <set>
 
+#include "ops/text/characters.hpp"
 #include "ops/text/text.hpp"
 
 namespace supple::ops {
 namespace {
 
 using namespace ir;
-
-/// A code point and its bytes. A byte that is not UTF-8 stands alone, as -1.
-struct Character {
-  explicit Character(std::string_view text) {
-    const auto* start = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
-    bytes = text.substr(0, std::max<utf8proc_ssize_t>(utf8proc_iterate(start, std::ssize(text), &code), 1));
-  }
-
-  bool is_space() const {
-    const utf8proc_property_t& property = *utf8proc_get_property(code);
-    return property.category == UTF8PROC_CATEGORY_ZS || property.bidi_class == UTF8PROC_BIDI_CLASS_WS ||
-           property.bidi_class == UTF8PROC_BIDI_CLASS_B || property.bidi_class == UTF8PROC_BIDI_CLASS_S;
-  }
-
-  utf8proc_int32_t code = -1;
-  std::string_view bytes;
-};
 
 /// Applies `function` to each pair of strings.
 template <class Result, class Function>
@@ -127,66 +110,6 @@ Expansion normalizer_operator(Attributes& attributes) {
   };
 }
 
-struct Splitter {
-  std::string delimiter;
-  int64_t max_splits = -1;
-
-  void split_at_delimiters(std::string_view text, std::vector<std::string_view>& parts) const {
-    for (int64_t splits = 0; splits != max_splits; ++splits) {
-      const std::size_t end = text.find(delimiter);
-      if (end == std::string_view::npos) break;
-      parts.push_back(text.substr(0, end));
-      text.remove_prefix(end + delimiter.size());
-    }
-    parts.push_back(text);
-  }
-
-  void split_at_spaces(std::string_view text, std::vector<std::string_view>& parts) const {
-    int64_t splits = -1;
-    for (bool after_space = true; !text.empty();) {
-      const Character next(text);
-      text.remove_prefix(next.bytes.size());
-      if (!next.is_space()) {
-        const bool starts = after_space && (max_splits < 0 || splits < max_splits);
-        if (starts) parts.push_back(next.bytes);
-        splits += starts ? 1 : 0;
-        parts.back() = {parts.back().data(), text.data()};
-      }
-      after_space = next.is_space();
-    }
-  }
-
-  /// The parts come as a matrix, with a row for each string.
-  void operator()(supple::Call call) const {
-    const std::span counts = call.output(1).values<int64_t>();
-    std::vector<std::string_view> parts;
-    int64_t width = 0;
-    for (int64_t* count = counts.data(); const String text : call.input(0).values<String>()) {
-      const int64_t before = std::ssize(parts);
-      delimiter.empty() ? split_at_spaces(text, parts) : split_at_delimiters(text, parts);
-      width = std::max(width, *count++ = std::ssize(parts) - before);
-    }
-    String* next = call.set_output(0, DataType::string, {std::ssize(counts), width}).values<String>().data();
-    for (auto part = parts.begin(); const int64_t count : counts) {
-      for (int64_t i = 0; i < width; ++i)
-        *next++ = i < count ? ObjectStore::current().add(*part++) : String();
-    }
-  }
-};
-
-Expansion split_operator(Attributes& attributes) {
-  const Splitter splitter{attributes.find<std::string>("delimiter").value_or(""),
-                          attributes.integer("maxsplit", -1)};
-  return [=](const Call& call) -> Values {
-    const Value x = call[0];
-    require_type(x, DataType::string, "X");
-    const Values results =
-        run_on_host(call.module, "StringSplit", {x},
-                    {unbounded(DataType::string, 2), exact(DataType::int64, x.shape())}, splitter);
-    return {reshape(results[0], join({x.shape(), {results[0].size(1)}})), results[1]};
-  };
-}
-
 }  // namespace
 
 Value equal_strings(Value a, Value b) {
@@ -197,8 +120,8 @@ void add_text(Registry& ops) {
   ops.add("RegexFullMatch", {.since = 20, .on_host = true}, full_match_operator);
   ops.add("StringConcat", {.since = 20, .inputs = 2, .on_host = true}, concat_operator);
   ops.add("StringNormalizer", {.since = 10, .on_host = true}, normalizer_operator);
-  ops.add("StringSplit", {.since = 20, .outputs = 2, .on_host = true}, split_operator);
   ops.add("TfIdfVectorizer", {.since = 9, .on_host = true}, tf_idf_operator);
+  add_splitting(ops);
 }
 
 }  // namespace supple::ops

@@ -15,5 +15,6 @@ ir::Value convert_text(ir::Value x, DataType type);
 void convert_on_host(const Tensor& source, const Tensor& target);
 
 Expansion tf_idf_operator(Attributes& attributes);
+void add_splitting(Registry& ops);
 
 }  // namespace supple::ops
