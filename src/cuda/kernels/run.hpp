@@ -24,6 +24,8 @@ struct Signals {
   int64_t extent;
 };
 
+inline constexpr int max_arrivals = 256;
+
 /// A stream's own words on the GPU.
 struct Control {
   Signals* signals;
@@ -32,6 +34,9 @@ struct Control {
   std::uint32_t blocks_done;
   std::uint32_t kinds_found;
   math::Draw draw;  ///< The next one.
+  /// Count the blocks that share a result, for kernels that use scratch and so never overlap. They leave them
+  /// 0.
+  std::uint32_t arrivals[max_arrivals];
 };
 
 /// As in `runtime::Base`.

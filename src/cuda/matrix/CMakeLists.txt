@@ -1,1 +1,2 @@
-target_sources(supple_cuda_objects PRIVATE kernels.cpp)
+target_sources(supple_cuda_objects PRIVATE attention.cpp conv.cpp kernels.cpp matmul.cpp packing.cpp product.cpp
+                                           tilings.cpp windows.cpp)

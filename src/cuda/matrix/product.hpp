@@ -1,0 +1,57 @@
+#pragma once
+
+#include "cuda/matrix/tilings.hpp"
+#include "cuda/matrix/windows.hpp"
+#include "cuda/tape.hpp"
+
+namespace supple::cuda {
+
+/// The work of a MatMul or a Conv, for one shape. Each view has the batch's axes, of which there is at least
+/// one, and then rows and columns.
+struct Factors {
+  struct Part {
+    int64_t columns;
+    View b;
+  };
+
+  Sizes batch;
+  int64_t rows = 0;
+  int64_t depth = 0;
+  View a;
+  std::vector<Part> parts;  ///< Of the right side, which lie side by side.
+  View bias;
+  std::vector<View> tensors;  ///< The output, and the epilogue's operands.
+  /// With any axes, the rows of `a` are windows, whose taps each have `tap_depth` elements.
+  Windows windows;
+  int64_t tap_depth = 0;
+  std::span<const std::byte> next_weights;
+
+  ProductSizes sizes() const;
+};
+
+/// The functions that one MatMul or Conv may need, and the choice among them.
+class Product {
+ public:
+  struct Kind {
+    ProductTypes types;
+    ProductSizes sizes;  ///< As far as they are known.
+    Right right;
+    int64_t batch_axes;
+    int64_t window_axes = 0;
+  };
+
+  Product(const Kind& kind, const math::Tape& epilogue, Device& device);
+
+  const TapeCode& tape() const { return tape_; }
+
+  void launch(const Factors& factors, Steps& steps) const;
+
+ private:
+  ProductTypes types_;
+  TapeCode tape_;
+  SharedFunction for_one_row_;
+  std::vector<Tiling> tilings_;
+  std::vector<SharedFunction> functions_;  ///< One for each tiling.
+};
+
+}  // namespace supple::cuda

@@ -1,0 +1,52 @@
+#pragma once
+
+// How a product is cut into the work of blocks.
+
+#include <string>
+
+#include "cuda/matrix/views.hpp"
+
+namespace supple::cuda {
+
+/// A block sums a tile of `rows` by `columns`. Its operands pass through shared memory in `stages` of
+/// `depth`, and with several `slices`, warps share a stage's depth as well as the tile.
+struct Tiling {
+  int rows, columns, depth, warp_rows, warp_columns, slices, stages;
+
+  int threads() const { return rows / warp_rows * (columns / warp_columns) * slices * warp_size; }
+  /// As device code spells it.
+  std::string name() const;
+};
+
+struct ProductTypes {
+  DataType a, b, sum;
+
+  bool suit_tensor_cores() const { return a == b && is_half(a); }
+  int stage_bytes(const Tiling& tiling) const;
+  int shared_bytes(const Tiling& tiling) const;
+};
+
+struct ProductSizes {
+  int64_t matrices;
+  int64_t rows;
+  int64_t depth;
+  Sizes parts;  ///< The columns of each.
+
+  bool are_known() const;
+  int64_t column_tiles(int columns) const;
+};
+
+struct Schedule {
+  std::size_t tiling;
+  int64_t splits;
+  int64_t split_depth;
+};
+
+/// Those that some sizes of this kind may need, which may be `unknown`.
+std::vector<Tiling> tilings_for(const ProductTypes& types, const ProductSizes& sizes, const Properties& gpu);
+
+/// The quickest, by an estimate.
+Schedule schedule(std::span<const Tiling> tilings, const ProductTypes& types, const ProductSizes& sizes,
+                  const Properties& gpu);
+
+}  // namespace supple::cuda
