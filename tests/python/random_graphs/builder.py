@@ -15,6 +15,7 @@ from onnx import helper, numpy_helper
 Size = int | str
 Shape = tuple[Size, ...]
 
+OPSETS = {"": 24, "ai.onnx.ml": 3, "com.microsoft": 1}
 COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN"}
 UNROUNDED = COMPARISONS | {"Abs", "Neg", "Relu", "Max", "Min", "Clip", "Where", "Sign", "Floor", "Round"}
 
@@ -52,6 +53,7 @@ class Value:
     dtype: np.dtype
     shape: Shape
     exact: bool  # Every runtime gets the same bits, so it may be compared or rounded.
+    container: str = ""  # "sequence" or "optional", for what is no tensor.
 
     __add__, __radd__ = _arithmetic("Add")
     __sub__, __rsub__ = _arithmetic("Sub")
@@ -146,20 +148,28 @@ class Graph:
         return self.constant(self.random(shape, dtype))
 
     def node(self, kind: str, *inputs, shape=None, dtype=None, exact=None, **attributes) -> Value:
-        """The output is like the first input unless stated. Lists and ints become int64 constants."""
-        inputs = [x if isinstance(x, Value) else self.constant(x, np.int64) for x in inputs]
+        """The output is like the first input unless stated. Lists and ints become int64 constants, and
+        None is an input left out."""
+        inputs = [x if isinstance(x, Value | None) else self.constant(x, np.int64) for x in inputs]
         output = self.new_value(
             inputs[0].shape if shape is None else shape,
             inputs[0].dtype if dtype is None else dtype,
-            all(x.exact for x in inputs) if exact is None else exact,
+            all(x.exact for x in inputs if x) if exact is None else exact,
         )
         self.add(kind, inputs, [output], **attributes)
         return output
 
     def add(self, kind: str, inputs: Sequence[Value], outputs: Sequence[Value], **attributes) -> None:
-        names = [x.name for x in inputs], [y.name for y in outputs]
+        names = [x.name if x else "" for x in inputs], [y.name for y in outputs]
         self._nodes.append(helper.make_node(kind, *names, name=f"{kind}_{outputs[0].name}", **attributes))
-        self.values.extend(outputs)
+        self.values.extend(y for y in outputs if not y.container)
+
+    def container(self, kind: str, *inputs, of: str = "sequence", **attributes) -> Value:
+        """A node that gives a sequence or an optional, whose tensors have the type of its last input."""
+        output = self.new_value((), inputs[-1].dtype)
+        output.container = of
+        self.add(kind, inputs, [output], **attributes)
+        return output
 
     def map(self, kind: str, *operands, **attributes) -> Value:
         """An elementwise node. Numbers take the type of the last operand that is a value."""
@@ -209,8 +219,8 @@ class Graph:
     def nested(self, inputs: Sequence[Value], body: Callable[[], Sequence[Value]]) -> onnx.GraphProto:
         """A graph for If or Loop."""
         outer = self._nodes, self.values
-        self._nodes, self.values = [], self.values + list(inputs)
-        outputs = [self.node("Identity", y) for y in body()]
+        self._nodes, self.values = [], self.values + [x for x in inputs if not x.container]
+        outputs = [y if y.container else self.node("Identity", y) for y in body()]
         graph = helper.make_graph(self._nodes, "nested", _declare(inputs, False), _declare(outputs, False))
         self._nodes, self.values = outer
         return graph
@@ -219,7 +229,8 @@ class Graph:
         graph = helper.make_graph(
             self._nodes, "main", _declare(self.inputs, True), _declare(outputs, False), self._initializers
         )
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+        imports = [helper.make_opsetid(*entry) for entry in OPSETS.items()]
+        return helper.make_model(graph, opset_imports=imports, ir_version=11)
 
     def feeds(self, **sizes: int) -> dict[str, np.ndarray]:
         """All sizes whose names start with "past" are given as `past`."""
@@ -232,7 +243,7 @@ class Graph:
 
 def _declare(values: Sequence[Value], with_shapes: bool) -> list[onnx.ValueInfoProto]:
     return [
-        helper.make_tensor_value_info(
+        (helper.make_tensor_sequence_value_info if x.container else helper.make_tensor_value_info)(
             x.name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape if with_shapes else None
         )
         for x in values

@@ -8,6 +8,7 @@ from .builder import Graph, Shape, Size, Value, broadcast, can_be_fed
 
 SYMBOLS = ("a", "b", "c")
 TYPES = [np.float32] * 8 + [np.float64, np.float16, np.int32, np.int64, np.int64, np.uint8, np.int8, bool]
+RARE_TYPES = [np.int16, np.uint16, np.uint32, np.uint64]
 MAX_COUNT = 4000  # With every symbol at 4.
 
 
@@ -19,6 +20,7 @@ class Chooser(Graph):
         self.parameters: list[Value] = []  # The inputs that stand in for weights.
         self.carried: list[tuple[Value, Value]] = []  # Results, and the inputs that they can be fed back to.
         self.depth = 0
+        self.next_pick: Value | None = None  # For a step that is to go on from a given value.
 
     def chance(self, probability: float) -> bool:
         return self.dice.random() < probability
@@ -40,6 +42,9 @@ class Chooser(Graph):
         self, kinds: str = "fiub", min_rank: int = 0, max_rank: int = 5, dtype=None, exact=False
     ) -> Value:
         """Usually a recent result that suits, and otherwise a new input."""
+        forced, self.next_pick = self.next_pick, None
+        if forced and min_rank <= forced.rank <= max_rank:
+            return forced
         suitable = [
             x
             for x in self.results
@@ -52,7 +57,8 @@ class Chooser(Graph):
         if suitable and self.chance(0.93):
             return suitable[-1] if self.chance(0.6) else self.one_of(*suitable)
         rank = self.dice.randint(min_rank, max(min_rank, min(max_rank, 4)))
-        dtype = dtype or self.one_of(*(t for t in TYPES if np.dtype(t).kind in kinds))
+        types = TYPES + RARE_TYPES * self.chance(0.3)
+        dtype = dtype or self.one_of(*(t for t in types if np.dtype(t).kind in kinds))
         self.results.append(self.input(*(self.any_size() for _ in range(rank)), dtype=dtype))
         return self.results[-1]
 

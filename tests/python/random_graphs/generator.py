@@ -1,15 +1,24 @@
 """Puts steps, patterns and control flow together."""
 
+import dataclasses
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from .builder import Value
+from .catalogue import CATALOGUE
 from .chooser import SYMBOLS, Chooser
+from .hazards import HAZARDS
+from .other_values import OTHER_VALUES
 from .patterns import PATTERNS
+from .quantized import QUANTIZED
 from .steps import STEPS
+
+PLAIN = STEPS | CATALOGUE | OTHER_VALUES | PATTERNS | QUANTIZED | HAZARDS
 
 
 def grow(g: Chooser, count: int) -> None:
-    choices = STEPS | PATTERNS | ({branch: 3, branch_of_ranks: 1, loop: 3} if g.depth < 2 else {})
+    choices = PLAIN | (CONTROL if g.depth < 2 else {})
     for step in g.dice.choices(list(choices), list(choices.values()), k=count):
         if (result := step(g)) is not None:
             g.results.append(result)
@@ -18,7 +27,7 @@ def grow(g: Chooser, count: int) -> None:
 def nested(g: Chooser, inputs: list[Value], finish):
     """A graph of a few steps, which may use all that lies around it. `finish` gives its outputs."""
     outer = g.results
-    g.results, g.depth = outer + inputs[2:], g.depth + 1
+    g.results, g.depth = outer + [x for x in inputs[2:] if not x.container], g.depth + 1
 
     def body():
         grow(g, g.dice.randint(0, 3))
@@ -104,9 +113,30 @@ def loop(g: Chooser) -> Value:
     return stack.reshape(trips, *shape)
 
 
-def generate(seed: int) -> tuple[Chooser, list[Value]]:
-    """A graph and its outputs: the last result, and some others."""
+def collecting_loop(g: Chooser) -> Value:
+    """Appends to a sequence in each trip, as a Python list is exported."""
+    x = g.floats(min_rank=1)
+    trip, goes_on = g.new_value((), np.int64), g.new_value((), bool)
+    initial = g.container("SequenceConstruct", x)
+    state, last = (dataclasses.replace(initial, name=g.new_size()) for _ in range(2))
+
+    def finish() -> list[Value]:
+        previous = g.node("SequenceAt", state, g.one_of(-1, trip), shape=x.shape, exact=False)
+        return [goes_on, g.container("SequenceInsert", state, mixed_into(g, previous))]
+
+    body = nested(g, [trip, goes_on, state], finish)
+    g.add("Loop", [g.scalar_size(g.one_of(2, *SYMBOLS)), g.constant(True), initial], [last], body=body)
+    return g.node("ConcatFromSequence", last, shape=x.with_size(0, g.new_size()), exact=False, axis=0)
+
+
+CONTROL = {branch: 3, branch_of_ranks: 1, loop: 3, collecting_loop: 1}
+
+
+def generate(seed: int, steps: Sequence[Callable] = ()) -> tuple[Chooser, list[Value]]:
+    """A graph and its outputs: the last result, and some others. Its steps are random unless given."""
     g = Chooser(seed)
+    for step in steps:
+        g.results.append(step(g))
     while not any(x in g.values for x in g.results):
         grow(g, g.dice.randint(1, g.one_of(4, 8, 16)))
     g.carried = [(y, x) for y, x in g.carried if y in g.values]

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import steps
 from .builder import Value, can_be_fed, times
-from .chooser import Chooser
+from .chooser import Chooser, is_small
 
 
 def about(g: Chooser, number: float) -> float:
@@ -308,7 +308,42 @@ def long_formula(g: Chooser) -> Value:
     return parts[-1]
 
 
+def some_rows(g: Chooser, y: Value | None = None) -> Value:
+    """A slice of a layer's result, for which alone the layer may then be computed."""
+    y = y or g.one_of(dense_layers, dense_layers, norm_layer, softmax, attention, conv_layer, activation)(g)
+    for _ in range(g.one_of(0, 0, 1, 2) if y.rank > 0 else 0):
+        form = g.one_of("linear", "residual", "softmax", "mean")
+        if form == "linear":
+            y = linear(g, y.map("Tanh"), g.one_of(1, 3, 4))
+        elif form == "residual":
+            y = y + g.one_of(y.map("Tanh"), g.partner(y))
+        else:
+            y = y.softmax(g.axis(y)) if form == "softmax" else y - y.reduce("Sum", [g.axis(y)]) * 0.125
+    if y.rank == 0 or not is_small(y.shape):
+        return y
+    axis = g.axis(y)
+
+    def rows(start: int, end: int) -> Value:
+        size = y.shape[axis]
+        count = len(range(size)[start:end]) if isinstance(size, int) else g.new_size()
+        return g.node("Slice", y, [start], [end], [axis], shape=y.with_size(axis, count))
+
+    bounds = [(0, 1), (-1, 2**62), (1, 3), (1, 2**62), (0, -1), (2, 1)]
+    if g.near_miss():
+        g.results.append(rows(*g.one_of(*bounds)))
+    return rows(*g.one_of(*bounds))
+
+
+def large_matrix(g: Chooser) -> Value:
+    """Large enough to be stored in 16 bits, unless one element needs more of them."""
+    matrix = g.random((260, 256), np.float32)
+    if g.chance(0.5):
+        matrix.flat[g.dice.randrange(matrix.size)] = g.one_of(257, 2049, 70001, 2**17)
+    return g.input(g.one_of(1, "a"), 260) @ g.constant(matrix)
+
+
 PATTERNS = {
+    **{some_rows: 5, large_matrix: 0.1},
     **{activation: 3, norm: 5, softmax: 2, dense_layers: 4, conv_layer: 3, attention: 4},
     **{norm_layer: 2, crossed_statistics: 1, running_state: 2, one_hot: 1, embedding: 1, long_formula: 0.3},
 }

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .builder import Value, can_be_fed, factors, times
-from .chooser import SYMBOLS, TYPES, Chooser
+from .chooser import RARE_TYPES, SYMBOLS, TYPES, Chooser
 
 
 def unary(g: Chooser) -> Value:
@@ -51,7 +51,9 @@ def where(g: Chooser) -> Value:
 def casts(g: Chooser) -> Value:
     x = g.pick(exact=g.chance(0.7))
     for _ in range(g.one_of(1, 2, 2, 3)):
-        dtype = np.dtype(g.one_of(*TYPES[7:]) if x.exact else g.one_of(np.float32, np.float64))
+        dtype = np.dtype(
+            g.one_of(*TYPES[7:], g.one_of(*RARE_TYPES)) if x.exact else g.one_of(np.float32, np.float64)
+        )
         if x.dtype.kind == "f" and dtype.kind in "iu":  # Out of range, the result is undefined.
             x = x.map("Clip", 0 if dtype.kind == "u" else -100, 100)
         x = x.cast(dtype)

@@ -15,7 +15,10 @@ import supple
 
 from .chooser import SYMBOLS, Chooser
 from .comparison import assert_close, reference_results
-from .generator import generate
+from .generator import CONTROL, generate
+from .hazards import HAZARDS
+from .patterns import PATTERNS
+from .quantized import QUANTIZED, MatMulNBits
 
 FIRST = int(os.environ.get("SUPPLE_FIRST_SEED", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("SUPPLE_RANDOM_GRAPHS", "2000")))
@@ -88,7 +91,7 @@ def check(g: Chooser, proto: onnx.ModelProto) -> int:
         supple.load(data, threads=g.one_of(1, 1, 2)),
         supple.load(data, threads=1, optimize=False),
     )
-    reference = ReferenceEvaluator(proto)
+    reference = ReferenceEvaluator(proto, new_ops=[MatMulNBits])
     tolerance = 2e-2 if any(x.dtype == np.float16 for x in g.values) else 1e-3
 
     choices = [(2, 3, 4, 5), (1, 1, 2, 3), (0, 1, 2)]
@@ -121,24 +124,39 @@ def check(g: Chooser, proto: onnx.ModelProto) -> int:
     again = g.one_of(*calls)
     fresh = supple.load(data, threads=1).run(again)
     assert_close(optimised.run(again), fresh, tolerance, "reused against fresh")
+    if len(fresh) > 1 and g.chance(0.3):
+        name = g.one_of(*fresh)
+        assert_close(optimised.run(again, [name]), {name: fresh[name]}, tolerance, "one output against all")
+    for feeds in calls:  # No output may lie in an input's memory.
+        for array in feeds.values():
+            array.fill(1)
     for actual, expected, what in kept:  # Only now, since later runs must leave them alone.
         assert_close(actual, expected, tolerance, what)
     return checked
 
 
+def check_seed(seed: int, steps=()) -> int:
+    g, outputs = generate(seed, steps)
+    proto = g.model(outputs)
+    try:
+        return check(g, proto)
+    except Exception as error:
+        print(onnx.printer.to_text(proto))
+        raise AssertionError(f"seed {seed}") from error
+
+
 @pytest.mark.parametrize("first", SEEDS[::BATCH])
 def test_random_graphs_agree(first):
     seeds = range(first, min(first + BATCH, SEEDS.stop))
-    checked = 0
-    for seed in seeds:
-        g, outputs = generate(seed)
-        proto = g.model(outputs)
-        try:
-            checked += check(g, proto)
-        except Exception as error:
-            print(onnx.printer.to_text(proto))
-            raise AssertionError(f"seed {seed}") from error
+    checked = sum(map(check_seed, seeds))
     assert checked >= len(seeds), "the reference must have checked at least a third of the calls"
+
+
+@pytest.mark.parametrize("hazard", HAZARDS, ids=lambda step: step.__name__)
+def test_each_kind_of_hard_case_agrees_before_and_after_each_pattern(hazard):
+    patterns = PATTERNS | QUANTIZED | CONTROL
+    pairs = [pair for pattern in patterns for pair in [(hazard, pattern), (pattern, hazard)]]
+    assert sum(check_seed(FIRST + number, pair) for number, pair in enumerate(pairs)) >= len(pairs)
 
 
 @pytest.mark.parametrize("first", SEEDS[:: 4 * BATCH])
