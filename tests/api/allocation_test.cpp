@@ -1,42 +1,19 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <cstring>
 
+#include "api/heap.hpp"
 #include "api/models.hpp"
-
-namespace {
-std::atomic<long> allocations{0};
-
-void* counted(std::size_t bytes, std::size_t alignment) {
-  ++allocations;
-  void* block = nullptr;
-  if (posix_memalign(&block, alignment, bytes + 1) != 0) throw std::bad_alloc();
-  return block;
-}
-}  // namespace
-
-// These replace the operators of the whole process, the library's among them.
-void* operator new(std::size_t bytes) { return counted(bytes, alignof(std::max_align_t)); }
-void* operator new(std::size_t bytes, std::align_val_t to) {
-  return counted(bytes, static_cast<std::size_t>(to));
-}
-[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
-[[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept { std::free(block); }
-void operator delete(void* block, std::align_val_t /*to*/) noexcept { std::free(block); }
-void operator delete(void* block, std::size_t /*bytes*/, std::align_val_t /*to*/) noexcept {
-  std::free(block);
-}
 
 namespace supple::testing {
 namespace {
 
 template <class Work>
 long count_allocations(const Work& work) {
-  const long before = allocations;
+  const long before = heap.allocations;
   work();
-  return allocations - before;
+  return heap.allocations - before;
 }
 
 /// What it takes to make a result of one tensor by hand.

@@ -53,15 +53,24 @@ class GraphWriter {
     return field(5, field(1, name) + field(4, value) + number(20, 3));
   }
 
+  static std::string integer(const std::string& name, std::int64_t value) {
+    return field(5, field(1, name) + number(3, value) + number(20, 2));
+  }
+
   static std::string integers(const std::string& name, const std::vector<std::int64_t>& values) {
     std::string message = field(1, name) + number(20, 7);
     for (const std::int64_t value : values) message += number(8, value);
     return field(5, message);
   }
 
-  Model load(const LoadOptions& options = {}) const {
+  std::string file() const {
     std::string model = number(1, 8) + field(7, bytes_) + field(8, number(2, 17));
     for (const char* domain : {"ai.supple", "local"}) model += field(8, field(1, domain) + number(2, 1));
+    return model;
+  }
+
+  Model load(const LoadOptions& options = {}) const {
+    const std::string model = file();
     return Model::load(std::as_bytes(std::span(model)), options);
   }
 

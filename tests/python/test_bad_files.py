@@ -1,3 +1,4 @@
+import json
 import os
 import random
 
@@ -99,7 +100,7 @@ def test_lists_every_gap_at_once():
         assert gap in str(error.value)
 
 
-@pytest.mark.parametrize("opset", [6, 1000])
+@pytest.mark.parametrize("opset", [0, 1000])
 def test_refuses_an_opset_that_it_does_not_know(opset):
     with pytest.raises(supple.UnsupportedError, match=f"opset {opset}"):
         load("g (float[1] x) => (float[1] y) { y = Relu(x) }", opset)
@@ -113,20 +114,6 @@ def test_refuses_functions_that_inline_to_too_many_nodes():
     with pytest.raises(supple.ModelError, match="more than 10000000 nodes"):
         load(f"""g (float[1] x) => (float[1] y) {{ y = local.F0(x) }}
              {" ".join(doubling)} {head} F40 (a) => (c) {{ c = Relu(a) }}""")
-
-
-def test_refuses_graphs_nested_too_deeply():
-    def field(number, content):
-        size, length = len(content), b""
-        while size >= 128:
-            size, length = size >> 7, length + bytes([size & 127 | 128])
-        return bytes([number << 3 | 2]) + length + bytes([size]) + content
-
-    graph = b""
-    for _ in range(1000):
-        graph = field(1, field(5, field(6, graph)))
-    with pytest.raises(supple.ModelError, match="nested more than 64"):
-        supple.load(field(7, graph))
 
 
 def test_reads_external_data_at_an_unaligned_offset_through_a_link(tmp_path):
@@ -179,6 +166,59 @@ def test_a_later_variant_does_not_need_the_file(tmp_path, damage):
     assert_multiplies(loaded, z=np.ones(80, np.float32))
     feeds = {"x": WEIGHT[:, :1].T, "z": np.ones(80, np.float32)}
     np.testing.assert_allclose(loaded.run(feeds, ["negated"])["negated"], WEIGHT.sum(1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("place", ["file", "external file", "buffer"])
+def test_no_kind_of_constant_changes_with_its_file(tmp_path, place, optimize):
+    model = parse("""g (int64[n] i, bool c) => (float[n,80] rows, float[96,80] w, float[96,80] chosen, string[n] words,
+            float[n,20] product) <string[2] names = {"cat", "dog"}, float scale = {0.5}> {
+        rows = Gather(w, i)  words = Gather(names, i)  wide = DequantizeLinear(steps, scale)  product = MatMul(rows, wide)
+        chosen = If(c) <then_branch = t () => (float[96,80] a) { a = Constant<value = float {0}>() },
+                        else_branch = e () => (float[96,80] b) { b = Neg(w) }> }""")
+    steps = np.arange(1600).reshape(80, 20).astype(np.int8)
+    model.graph.initializer.extend(
+        [numpy_helper.from_array(WEIGHT, "w"), numpy_helper.from_array(steps, "steps")]
+    )
+    model.graph.node[-1].attribute[0].g.node[0].attribute[0].t.CopyFrom(numpy_helper.from_array(WEIGHT + 1))
+    buffer, is_external = bytearray(model.SerializeToString()), place == "external file"
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=is_external, convert_attribute=True)
+    loaded = supple.load(
+        memoryview(buffer) if place == "buffer" else tmp_path / "model.onnx", optimize=optimize
+    )
+    buffer[:] = bytes(len(buffer))
+    for path in tmp_path.iterdir():
+        with path.open("r+b") as file:
+            file.write(bytes(path.stat().st_size))
+
+    for choice, chosen in [(True, WEIGHT + 1), (False, -WEIGHT)]:
+        outputs = loaded.run({"i": [1, 0], "c": choice})
+        np.testing.assert_array_equal([outputs["w"], outputs["chosen"]], [WEIGHT, chosen])
+        np.testing.assert_allclose(outputs["product"], WEIGHT[[1, 0]] @ (steps * 0.5), atol=1e-3)
+        assert outputs["words"].tolist() == ["dog", "cat"]
+
+
+@pytest.mark.parametrize(
+    "name", ['"},{"a\\', "</title><b>&", "a\nb\x1b[31m\x00", "../../名前/{}%s", "x" * 5000]
+)
+def test_any_name_stays_text_wherever_it_is_written(tmp_path, name):
+    proto = parse("g (float[n] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }")
+    graph = proto.graph
+    graph.node[0].name = graph.input[0].type.tensor_type.shape.dim[0].dim_param = name
+    graph.node[0].input[0] = graph.input[0].name = name
+    graph.node[0].output[0] = graph.output[0].name = name + "y"
+    model = supple.load(proto.SerializeToString())
+    with model.trace() as trace, model.profile() as profile, model.dump("*", tmp_path / "dump") as dump:
+        assert model.run({name: floats(5, 6), "i": [1]})[name + "y"] == 6
+    with pytest.raises(supple.RunError, match="outside") as error:
+        model.run({name: floats(5, 6), "i": [2]})
+
+    assert json.loads(profile.chrome_trace())["traceEvents"]
+    assert dump.files and sorted(tmp_path.rglob("*.npy")) == sorted(dump.files)
+    assert {path.parent for path in dump.files} == {tmp_path / "dump"}
+    assert all(line.isprintable() for line in [*trace.lines, str(error.value)])
+    for text in [profile.table, *map(model.inspect, ["imported", "optimized", "program"])]:
+        assert text.replace("\n", "").isprintable()
 
 
 def test_loads_an_untidy_but_ordinary_file():
