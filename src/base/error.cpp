@@ -40,3 +40,8 @@ std::string escape(std::string_view name) {
 }
 
 }  // namespace supple
+
+// Clang and GCC mangle this function's name differently, so Clang cannot find it in a libfmt from GCC.
+#if defined(__clang__) && FMT_VERSION < 100000
+template void fmt::detail::vformat_to(buffer<char>&, string_view, format_args, locale_ref);
+#endif
