@@ -148,7 +148,7 @@ class Importer {
         unreadable_.emplace_back(id, error.what());
       }
     }
-    import_nodes(proto.nodes, scope, graph);
+    import_nodes(sort_nodes(proto.nodes), scope, graph);
     for (const ValueInfoProto& output : proto.outputs) {
       graph.outputs.push_back(use(scope, output.name));
       require<ModelError>(graph.outputs.back() != absent, "an output of a graph is missing");
@@ -162,10 +162,10 @@ class Importer {
     return graph;
   }
 
-  void import_nodes(const std::vector<NodeProto>& nodes, Scope& scope, SourceGraph& graph) {
+  void import_nodes(const std::vector<const NodeProto*>& nodes, Scope& scope, SourceGraph& graph) {
     require<ModelError>(scope.depth <= max_depth, "graphs and functions are nested more than {} deep",
                         max_depth);
-    for (const NodeProto* node : sort_nodes(nodes)) {
+    for (const NodeProto* node : nodes) {
       require<ModelError>(++model_.node_count <= max_nodes, "the model has more than {} nodes", max_nodes);
       try {
         const FunctionProto* function = functions_.find(*node);
@@ -192,7 +192,7 @@ class Importer {
     for (std::size_t i = 0; i < function.inputs.size(); ++i) {
       bind(inner, function.inputs[i], i < call.inputs.size() ? use(scope, call.inputs[i]) : absent);
     }
-    import_nodes(function.nodes, inner, graph);
+    import_nodes(sort_nodes(function.nodes), inner, graph);
     for (std::size_t i = 0; i < call.outputs.size(); ++i) {
       if (!call.outputs[i].empty()) bind(scope, call.outputs[i], use(inner, function.outputs[i]));
     }
@@ -243,6 +243,8 @@ class Importer {
       if (attribute->kind == AttributeProto::type && operator_name(proto) == "Optional") continue;
       attributes.add(std::string(name), convert(name, *attribute, scope));
     }
+    if (operator_name(proto) == "ai.onnx.preview.training::Gradient")
+      attributes.add("function", &import_differentiated(attributes, scope));
     for (std::size_t i = first_graph; i < model_.graphs.size(); ++i)
       absorb(model_.graphs[i], first_local, node);
 
@@ -266,6 +268,26 @@ class Importer {
       if (!other) throw;
       parse(&*other);
     }
+  }
+
+  /// A Gradient names its function by values of the graph around it. This is a copy of that part.
+  const SourceGraph& import_differentiated(ops::Attributes& attributes, const Scope& outer) {
+    require<UnsupportedError>(outer.graph != nullptr, "a gradient inside a function");
+    auto inputs = attributes.get<std::vector<std::string>>("xs");
+    const auto others = attributes.find<std::vector<std::string>>("zs");
+    if (others) inputs.insert(inputs.end(), others->begin(), others->end());
+    const auto output = attributes.get<std::string>("y");
+    require<ModelError>(!output.empty() && std::ranges::count(inputs, "") == 0,
+                        "xs, zs and y must name values");
+
+    Scope scope{&outer, outer.opsets, outer.arguments, outer.depth + 1, outer.graph};
+    SourceGraph& graph = model_.graphs.emplace_back();
+    for (const std::string& name : inputs) graph.inputs.push_back(define(scope, name));
+    import_nodes(nodes_between(outer.graph->nodes, inputs, output), scope, graph);
+    graph.outputs = {use(scope, output)};
+    graph.declared_inputs.resize(inputs.size());
+    graph.declared_outputs.resize(1);
+    return graph;
   }
 
   /// All but the attributes.

@@ -4,6 +4,7 @@
 #include <queue>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -78,6 +79,24 @@ std::vector<const NodeProto*> sort_nodes(const std::vector<NodeProto>& nodes) {
                      quote(stuck.op_type), quote(stuck.outputs.empty() ? "" : stuck.outputs[0]));
   }
   return sorted;
+}
+
+std::vector<const NodeProto*> nodes_between(const std::vector<NodeProto>& nodes,
+                                            std::span<const std::string> inputs, std::string_view output) {
+  std::vector<const NodeProto*> between;
+  std::unordered_set<std::string_view> wanted;
+  Names needs{output};
+  const std::vector<const NodeProto*> sorted = sort_nodes(nodes);
+  for (auto node = sorted.rbegin(); node != sorted.rend(); ++node) {
+    for (const std::string_view name : std::exchange(needs, {})) {
+      if (!name.empty() && std::ranges::find(inputs, name) == inputs.end()) wanted.insert(name);
+    }
+    if (std::ranges::none_of((*node)->outputs, [&](auto name) { return wanted.contains(name); })) continue;
+    between.push_back(*node);
+    add_needs(**node, needs);
+  }
+  std::ranges::reverse(between);
+  return between;
 }
 
 }  // namespace supple::onnx

@@ -12,6 +12,7 @@ void add_detection(Registry& ops);
 void add_einsum(Registry& ops);
 void add_elementwise(Registry& ops);
 void add_generators(Registry& ops);
+void add_gradient(Registry& ops);
 void add_grids(Registry& ops);
 void add_indexing(Registry& ops);
 void add_linear_algebra(Registry& ops);

@@ -15,6 +15,7 @@ const Registry& standard_operators() {
     add_einsum(ops);
     add_elementwise(ops);
     add_generators(ops);
+    add_gradient(ops);
     add_grids(ops);
     add_indexing(ops);
     add_linear_algebra(ops);

@@ -1,1 +1,1 @@
-target_sources(supple_ops PRIVATE ../conversions.cpp ../host.cpp containers.cpp maps.cpp sequences.cpp)
+target_sources(supple_ops PRIVATE containers.cpp maps.cpp sequences.cpp)
