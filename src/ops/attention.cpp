@@ -23,6 +23,7 @@ Value join_heads(Value x, int rank) { return rank == 4 ? x : merge_axes(move_axi
 /// `x` times `scale`, which by default is `1 / sqrt(depth)`.
 Value scaled_for_depth(Value x, std::optional<float> scale, Dim depth) {
   if (scale) return scaled(x, *scale);
+  depth = max(depth, 1);  // A product over no features is 0 at any scale.
   if (const auto known = depth.constant()) return scaled(x, 1 / std::sqrt(*known));
   return x / apply(Formula::Sqrt, number(x.module(), depth, x.type()));
 }

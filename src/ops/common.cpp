@@ -126,6 +126,10 @@ Value saturate(Value x, DataType type) {
   return cast(clip(x, end(-infinity), end(infinity)), type);
 }
 
+Value as_category(Value x) {
+  return cast(is_float(x.type()) ? where(apply(Formula::IsNaN, x), -infinity, x) : x, DataType::int64);
+}
+
 Axes axis_range(int first, int end) {
   Axes axes(std::max(end - first, 0));
   std::iota(axes.begin(), axes.end(), first);

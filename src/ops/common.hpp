@@ -66,6 +66,9 @@ ir::Value widen_to_floats(ir::Value x);
 /// Casts floats to `type`. Integers stop at the ends of their own range, where `cast` would wrap narrow ones.
 ir::Value saturate(ir::Value x, DataType type);
 
+/// Numbers as int64, for a table of categories. NaN, which `cast` makes 0, becomes the lowest.
+ir::Value as_category(ir::Value x);
+
 // Shapes.
 
 /// The axes from `first` up to `end`.

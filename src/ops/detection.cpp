@@ -79,7 +79,8 @@ Expansion non_max_suppression_operator(Attributes& attributes) {
                               : concat({ir::apply(Formula::Min, a, b), ir::apply(Formula::Max, a, b)}, 2);
     const auto setting = [&](int index, DataType type, const char* name) {
       require_type(call[index], type, name);
-      return call[index] && call[index].count() != 0 ? as_scalar(call[index], name) : Value();
+      return call[index] && module.specialize(min(call[index].count(), 1)) != 0 ? as_scalar(call[index], name)
+                                                                                : Value();
     };
     const Value most = setting(2, DataType::int64, "max_output_boxes_per_class");
     const Value overlap = setting(3, DataType::float32, "iou_threshold");
@@ -166,7 +167,10 @@ void pool_bin(const T* image, int64_t width, const Taps<T>& down, const Taps<T>&
       const T* pixel = image + (row * width + column) * std::ssize(bin);
       const T weight = row_weight * column_weight * share;
       if (takes_max) {
-        for (T& y : bin) y = std::max(y, weight * *pixel++);
+        for (T& y : bin) {
+          const T term = weight * *pixel++;
+          y = term > y || std::isnan(term) ? term : y;
+        }
       } else {
         for (T& y : bin) y += weight * *pixel++;
       }

@@ -79,7 +79,7 @@ Expansion one_hot_operator(Attributes& attributes) {
     const Dim depth = module.read_scalar(cast(as_scalar(call[1], "depth"), DataType::int64));
     module.require(less_equal(0, depth), "depth cannot be negative, as {} is", {depth});
     const Value values = with_shape(call[2], {2}, "values");
-    Value indices = unsqueeze(cast(call[0], DataType::int64), axis);
+    Value indices = unsqueeze(as_category(call[0]), axis);
     if (counts_from_end) indices = where(is_less(indices, 0), indices + number(module, depth), indices);
     const Value is_hot = is_equal(indices, positions(module, depth, axis, rank));
     return {where(is_hot, slice(values, 0, 1, 1), slice(values, 0, 0, 1))};

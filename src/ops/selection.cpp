@@ -12,7 +12,16 @@ namespace {
 
 using namespace ir;
 
-Values non_zero(const Call& call) { return {locate(cast(call[0], DataType::boolean))}; }
+Values non_zero(const Call& call) {
+  const Value x = call[0];
+  if (x.type() != DataType::string) return {locate(cast(x, DataType::boolean))};
+  const auto find_filled = [](supple::Call host) {
+    std::ranges::transform(host.input(0).values<String>(), host.output(0).values<bool>().begin(),
+                           [](String text) { return !text.view().empty(); });
+  };
+  return {locate(
+      run_on_host(call.module, "NonZero", {x}, {exact(DataType::boolean, x.shape())}, find_filled)[0])};
+}
 
 Expansion compress_operator(Attributes& attributes) {
   return [named_axis = attributes.find<int64_t>("axis")](const Call& call) -> Values {

@@ -131,9 +131,7 @@ Expansion one_hot_encoder_operator(Attributes& attributes) {
       {find_vector<std::string>(attributes, "cats_strings"), find_vector<int64_t>(attributes, "cats_int64s")},
       "cats_*"));
   return [index, is_strict = !attributes.flag("zeros", true)](const Call& call) -> Values {
-    Value x = call[0];
-    // NaN is in no category, and so must not become 0.
-    if (is_float(x.type())) x = cast(where(apply(Formula::IsNaN, x), -infinity, x), DataType::int64);
+    const Value x = call[0].type() == DataType::string ? call[0] : as_category(call[0]);
     const Value found = unsqueeze(positions_in(index, x, is_strict), x.rank());
     return {cast(is_equal(found, iota(call.module, index->keys().size())), DataType::float32)};
   };
