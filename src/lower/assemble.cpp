@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/interruption.hpp"
 #include "lower/draft.hpp"
 #include "lower/memory_plan.hpp"
 #include "lower/sizes.hpp"
@@ -85,6 +86,7 @@ class RegionAssembler {
       region_.words[word] = reinterpret_cast<std::intptr_t>(&region_.words[region_.words[word]]);
     }
     for (runtime::Launch& launch : region_.launches) {
+      Interruptible::check_in();
       launch.kernel = device_.kernels().prepare(launch.name, &region_.words[launch.parameters]);
     }
   }
@@ -151,6 +153,7 @@ class RegionAssembler {
   }
 
   void add_launch(const DraftLaunch& source) {
+    Interruptible::check_in();
     runtime::Launch launch{source.name,
                            source.origins,
                            join(source.origins),

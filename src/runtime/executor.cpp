@@ -78,13 +78,13 @@ void Executor::poll() {
   require<RunError>(cancelled == nullptr || !cancelled->load(std::memory_order_relaxed),
                     "the run was cancelled");
   const Clock::time_point now = Clock::now();
-  if (timeout && std::chrono::duration<double>(now - start_).count() > *timeout) {
-    fail<DeadlineError>("the run passed its timeout of {} s", *timeout);
-  }
   if (!last_poll_) last_poll_ = now;
   if (callback != nullptr && now - *last_poll_ >= time_between_polls) {
     last_poll_ = now;
     (*callback)();
+  }
+  if (timeout && std::chrono::duration<double>(now - start_).count() > *timeout) {
+    fail<DeadlineError>("the run passed its timeout of {} s", *timeout);
   }
 }
 

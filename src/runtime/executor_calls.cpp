@@ -4,12 +4,34 @@
 
 #include "base/elements.hpp"
 #include "base/error.hpp"
+#include "base/interruption.hpp"
 #include "runtime/executor.hpp"
 
 namespace supple::runtime {
 namespace {
 
 constexpr int64_t least_room = 64;
+
+/// Lowering can be stopped. So that calls with a short timeout do not start it afresh for ever, the next try
+/// after one that ran out of time goes on to the end.
+std::shared_ptr<const Program> extend(Function& function, const CallSite& site,
+                                      std::span<const Tensor> examples, const std::function<void()>& poll) {
+  const bool is_patient = function.has_timed_out.exchange(false);
+  const Interruptible scope([&] {
+    try {
+      poll();
+    } catch (const DeadlineError&) {
+      if (is_patient) return;
+      function.has_timed_out = true;
+      throw;
+    }
+  });
+  try {
+    return function.extend(examples, site.version);
+  } catch (const Interruptible::Stop& stop) {
+    std::rethrow_exception(stop.reason);
+  }
+}
 
 /// Lends the caller's slots to a frame for the length of a call.
 class Loan {
@@ -56,7 +78,7 @@ Frame& Executor::choose_variant(Function& function, CallSite& site, std::span<Sl
       if (input->padded_axis >= 0) input->pad(-1, 0, device_, *stream_);
       input->read(example.data(), 0, example.size_in_bytes(), *stream_);
     }
-    auto variant = function.extend(examples, site.version);
+    auto variant = extend(function, site, examples, [this] { poll(); });
     poll();
     if (!variant) continue;
     // Other threads may already have pushed it out of the function.

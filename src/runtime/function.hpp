@@ -51,6 +51,9 @@ class Function {
     return variant;
   }
 
+  /// Whether the last try at a variant was stopped by a timeout.
+  std::atomic<bool> has_timed_out{false};
+
  private:
   Lower lower_;
   Mutex lowering_mutex_;
