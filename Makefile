@@ -2,6 +2,7 @@
 
 PYTHON := .venv/bin/python
 BUILD := build/release
+SANITIZED := build/sanitize/build.ninja build/sanitize-threads/build.ninja
 BUILT := PYTHONPATH=$(CURDIR)/$(BUILD)/python
 SITE := -c 'import site; print(site.getsitepackages()[0])'
 PACKAGES := ca-certificates ccache cmake g++ ninja-build python3-dev python3-venv libbenchmark-dev libcli11-dev \
@@ -12,7 +13,8 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test test-models test-gpu test-clients test-ray bench bench-gpu bench-clients wheel test-wheel lint clean
+.PHONY: build demo test test-models test-gpu test-clients test-ray test-random test-sanitizers soak fuzz \
+        bench bench-gpu bench-clients wheel test-wheel lint clean
 
 build: $(BUILD)/build.ninja .venv/cuda.installed  ## The library, the command, the Python package and the tests
 	cmake --build --preset release
@@ -42,11 +44,25 @@ test-clients: build .venv-clients/installed  ## Seven libraries, on Supple and o
 test-ray: build .venv-ray/installed  ## Ray Data and Ray Serve, where loopback is the whole network
 	$(BUILT) .venv-ray/bin/python -m pytest -q tests/python/ray
 
+test-random: build .venv/test.installed  ## 100,000 random graphs
+	SUPPLE_RANDOM_GRAPHS=100000 $(PYTHON) -m pytest -q tests/python/random_graphs
+
+test-sanitizers: $(SANITIZED) .venv/test.installed  ## Address, undefined behaviour, threads
+	for preset in sanitize sanitize-threads; do \
+	  cmake --build --preset $$preset && ctest --preset $$preset && tools/test-sanitized $$preset || exit; done
+
+soak: build .venv/test.installed  ## 100,000 calls with changing shapes from 8 threads
+	SUPPLE_SOAK_CALLS=100000 $(PYTHON) -m pytest -q -s tests/python/test_soak.py
+
+fuzz: build/sanitize/build.ninja .venv/test.installed  ## Each reader of files, for 30 minutes or DURATION seconds
+	cmake --build --preset sanitize --target model_fuzzer tensor_fuzzer
+	$(PYTHON) -m tests.fuzz $(if $(DURATION),--seconds $(DURATION))
+
 bench: build .venv/bench.installed  ## Beside ONNX Runtime and OpenVINO; ROW=vad picks rows
 	$(PYTHON) -m benchmarks $(ROW)
 
-bench-gpu: .venv/gpu.installed build .venv/bench.installed  ## Beside PyTorch, on a GPU
-	$(PYTHON) -m benchmarks.gpu $(ROW)
+bench-gpu: .venv/gpu.installed build .venv/test.installed  ## Beside PyTorch, on a GPU; ROW=--seeded-weights downloads no model
+	$(BUILT) "$$($(PYTHON) -c 'from tools import models; print(models.export_python())')" -m benchmarks.gpu $(ROW)
 
 bench-clients: build .venv-clients/installed  ## Those seven libraries, end to end
 	$(BUILT) .venv-clients/bin/python -m benchmarks.clients
@@ -96,6 +112,11 @@ clean:
 	tools/install-packages iproute2 util-linux
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+$(SANITIZED): .venv/demo.installed | .venv/system.installed
+	tools/install-packages clang-22 libclang-rt-22-dev llvm-22
+	cmake --preset $(notdir $(@D)) --log-level=WARNING
 	touch $@
 
 # The virtual environment runs the package and the command straight from the build.

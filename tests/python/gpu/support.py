@@ -41,11 +41,9 @@ def modes(trace):
     return re.findall(r"^region execute .*mode=(\w+)", "\n".join(trace.lines), re.M)
 
 
-def in_new_process(code, **environment):
+def in_new_process(code, python=sys.executable, **environment):
     """Gives what it prints. A variable that is None is unset."""
     merged = {name: str(value) for name, value in (os.environ | environment).items() if value is not None}
-    result = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(code)], env=merged, capture_output=True, text=True
-    )
+    result = subprocess.run([python, "-c", textwrap.dedent(code)], env=merged, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout

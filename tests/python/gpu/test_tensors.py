@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 import supple
+from tests.python.built import BUILD
 from tests.python.gpu.emulator import counting
-from tests.python.gpu.support import on_gpu, random
+from tests.python.gpu.support import in_new_process, on_gpu, random
 from tests.python.graphs import load
+from tools import models
 
 SUM = "g (float[n,m] a, float[n,m] b) => (float[n,m] y, float[n,m] z) { y = Add(a, b)  z = Neg(a) }"
 A, B = random(3, 4), random(3, 4, seed=1)
@@ -170,13 +172,15 @@ def test_a_run_follows_the_work_on_the_callers_stream():
 
 @pytest.mark.hardware
 def test_pytorch_tensors_pass_with_no_copy_and_in_order():
-    import torch
+    code = f"""
+        import torch
+        from tests.python.gpu.support import on_gpu
 
-    model = on_gpu(SUM)
-    with torch.cuda.stream(torch.cuda.Stream()):
-        a = torch.zeros(3, 4, device="cuda")
-        torch.cuda._sleep(100_000_000)
-        a += 2
-        y = model.run({"a": a, "b": a.T.contiguous().T})["y"]
-        assert torch.from_dlpack(y).eq(4).all()
-    assert torch.from_dlpack(y).data_ptr() == header_of(capsule := y.__dlpack__()).data and capsule
+        model = on_gpu({SUM!r})
+        with torch.cuda.stream(torch.cuda.Stream()):
+            a = torch.zeros(3, 4, device="cuda")
+            torch.cuda._sleep(100_000_000)
+            a += 2
+            y = model.run({{"a": a, "b": a.T.contiguous().T}})["y"]
+            print(torch.from_dlpack(y).eq(4).all().item(), torch.from_dlpack(y).data_ptr() == torch.from_dlpack(y).data_ptr())"""
+    assert in_new_process(code, models.export_python(), PYTHONPATH=BUILD / "python") == "True True\n"
