@@ -179,6 +179,11 @@ def test_a_stage_takes_dense_read_only_columns():
         np.testing.assert_array_equal(stage(batch)["each"], floats(5, 10, 20)[ids], strict=True)
 
 
+def test_a_stage_takes_strings():
+    stage = predictor("g (string[n] x) => (string[n] y) { y = Identity(x) }", Batching())
+    assert stage({"x": np.array(["a\0", "", "é"], object)})["y"].tolist() == ["a\0", "", "é"]
+
+
 def test_a_stage_names_the_column_at_fault():
     for batch, message in (
         ({"ids": ragged([1])}, r"needs the columns \['mask'\]"),

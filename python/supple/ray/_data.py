@@ -26,17 +26,15 @@ def _column(pieces: Sequence[NDArray[Any]]) -> NDArray[Any]:
 
 def _typed(name: str, values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Ray widens Python's numbers to 64 bits, so columns are narrowed wherever only rounding is lost."""
+    if dtype.kind == "O":
+        return np.asarray(_as_lists(values), object)
     array = np.asarray(values)
-    if array.dtype == object and dtype.kind != "O":  # Nested lists arrive as arrays of arrays.
+    if array.dtype == object:  # Nested lists arrive as arrays of arrays.
         try:
             array = np.array(_as_lists(array))
         except ValueError as error:
             raise supple.InputError(f'a row of the column "{name}" is not rectangular') from error
-    if array.dtype == dtype or array.dtype.kind == "O":
-        return array
-    if dtype.kind == "O":
-        return array.astype(object)
-    if array.dtype.kind not in "biuf":
+    if array.dtype == dtype or array.dtype.kind not in "biuf":
         return array
     converted = array.astype(dtype)
     if dtype.kind in "biu" and not np.array_equal(converted, array):
