@@ -69,6 +69,15 @@ def test_requests_of_like_length_share_a_run_and_are_cut_back(trusting):
     assert trusting.model.shapes == [(5, 11), (3, 100)]
 
 
+def test_images_of_one_area_but_unlike_sides_are_not_padded_to_each_other():
+    batcher = Batcher(
+        Counting("g (float[n, h, w] x) => (float[n, h, w] y) { y = Neg(x) }"), Batching(pad={"x": 0})
+    )
+    shapes = [(1, 2, 50), (1, 9, 12), (1, 10, 11)]
+    assert_answers_as_alone(batcher, [Request({"x": np.ones(shape, np.float32)}, ("y",)) for shape in shapes])
+    assert batcher.model.shapes[:2] == [(1, 2, 50), (2, 10, 12)]
+
+
 def test_a_run_has_no_more_than_max_rows_unless_one_request_does(trusting):
     assert_answers_as_alone(trusting, lookups((5, 4), (3, 4), (1, 4), (20, 4)))
     assert trusting.model.shapes == [(8, 4), (1, 4), (20, 4)]

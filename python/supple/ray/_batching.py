@@ -1,6 +1,7 @@
 """Runs requests together, and gives each the answer that it would have got alone."""
 
 import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -39,10 +40,6 @@ class Request(NamedTuple):
     @property
     def rows(self) -> int:
         return len(next(iter(self.feeds.values())))
-
-    @property
-    def row_size(self) -> int:
-        return sum(array.size for array in self.feeds.values()) // self.rows
 
 
 class Batcher:
@@ -133,15 +130,19 @@ class Batcher:
             kinds[self._kind(request)].append(index)
         yield from ([index] for index in kinds.pop(None, []))
         for indices in kinds.values():
+            shapes = {i: [requests[i].feeds[name].shape[1:] for name in self._inputs] for i in indices}
             batch: list[int] = []
             rows = real = 0
-            for row_size, index in sorted((requests[index].row_size, index) for index in indices):
+            widest = shapes[indices[0]]
+            for row_size, index in sorted((sum(map(math.prod, shapes[i])), i) for i in indices):
                 own = requests[index].rows
                 rows, real = rows + own, real + own * row_size
-                is_wasteful = rows * row_size > (1 + _MAX_PADDING) * real
-                if batch and (rows > self._batching.max_rows or is_wasteful):
-                    yield batch
-                    batch, rows, real = [], own, own * row_size
+                widest = [tuple(map(max, *pair)) for pair in zip(widest, shapes[index], strict=True)]
+                is_wasteful = rows * sum(map(math.prod, widest)) > (1 + _MAX_PADDING) * real
+                if not batch or rows > self._batching.max_rows or is_wasteful:
+                    if batch:
+                        yield batch
+                    batch, rows, real, widest = [], own, own * row_size, shapes[index]
                 batch.append(index)
             yield batch
 
