@@ -22,13 +22,14 @@ class Node:
 
     @property
     def label(self) -> str:
-        """Such as `ReduceSum 7x300 [0]`: the inputs' shapes or, for short constants, their values."""
+        """Such as `ReduceSum 7x300 [0]`: shapes, after a W for weights, or short constants' values."""
         words = [self.operator]
         for x in (x for x in self.inputs.values() if x is not None):
-            if isinstance(x, Constant) and x.size <= 8:
-                words.append(str(x.tolist()))
+            size = "x".join(map(str, x.shape))
+            if isinstance(x, Constant):
+                words.append(str(x.astype(str).tolist()).replace("'", "") if x.size <= 8 else f"W{size}")
             else:
-                words.append("x".join(map(str, x.shape)) + ("" if x.dtype == np.float32 else f":{x.dtype}"))
+                words.append(size + ("" if x.dtype == np.float32 else f":{x.dtype}"))
         return " ".join([*words, *(f"{name}={value}" for name, value in self.attributes.items())]).replace(
             ", ", ","
         )

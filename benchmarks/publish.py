@@ -21,8 +21,11 @@ def summary(lines: Sequence[Line], threads: int) -> str:
     """The mean and the conditions of the run, as far as these lines allow."""
     sentences = []
     if {line.row for line in lines} >= set(REAL_MODELS):
-        speed = digits(mean_speed(lines, REAL_MODELS))
-        sentences.append(f"Geometric mean over the real models: **{speed}x** the faster peer.")
+        plain, best = (digits(mean_speed(lines, REAL_MODELS, options)) for options in (False, True))
+        sentences.append(
+            f"Geometric mean over the real models: **{plain}x** the faster peer, and **{best}x** with"
+            " `skip_padding` and `last_position`."
+        )
     if swept := [line.result for line in lines if line.row == "sweep"]:
         speed, missed = (
             digits(geometric_mean(each.value for each in swept)),

@@ -26,6 +26,7 @@ class Result:
     work: Sequence[Work] = ()  # of the calls that were timed
     calls_per_cost: int = 1
     threads: int | None = None  # where the row has its own number
+    has_option: bool = False  # whether Supple ran with one that changes what it gives
     rivals: Sequence[str] = PEERS  # those whom the figure is against, as far as they ran
 
     def figures(self) -> tuple[float, float, float]:

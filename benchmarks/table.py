@@ -70,9 +70,12 @@ def replace_table(page: Path, section: str) -> None:
     page.write_text(text)
 
 
-def mean_speed(lines: Sequence[Line], rows: Sequence[str]) -> float:
+def mean_speed(lines: Sequence[Line], rows: Sequence[str], with_options: bool = False) -> float:
     """Each row counts once, however many of its lines have a target."""
-    judged = [line for line in lines if line.result.target is not None]
-    return geometric_mean(
-        geometric_mean(line.result.value for line in judged if line.row == row) for row in rows
-    )
+
+    def speed(row: str) -> float:
+        judged = [line.result for line in lines if line.row == row and line.result.target is not None]
+        chosen = [result for result in judged if result.has_option == with_options]
+        return geometric_mean(result.value for result in chosen or judged)
+
+    return geometric_mean(map(speed, rows))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.runtimes import NAMES, ONNX_RUNTIME, Array, Calls, Feeds, runtime
+from benchmarks.runtimes import NAMES, ONNX_RUNTIME, SUPPLE, WITH_OPTION, Array, Calls, Feeds, runtime
 from tools.agreement import assert_agrees
 
 Costs = dict[str, list[float]]  # contender -> its cost in each round
@@ -88,6 +88,12 @@ def time_rounds(contenders: Mapping[str, Calls], rounds: Sequence[Sequence[Feeds
 def added(*parts: Costs) -> Costs:
     """The cost of several stages together, round by round."""
     return {name: np.sum([part[name] for part in parts], axis=0).tolist() for name in parts[0]}
+
+
+def split_off_option(costs: Costs) -> tuple[Costs, Costs]:
+    """The costs with Supple's option left out, and those where it stands for Supple."""
+    plain = {name: each for name, each in costs.items() if name != WITH_OPTION}
+    return plain, plain | {SUPPLE: costs[WITH_OPTION]}
 
 
 def touch_memory(size: int) -> None:

@@ -90,7 +90,7 @@ class Build:
 
     def write(self, folder: Path) -> None:
         with tempfile.TemporaryDirectory() as downloads:
-            builder = [export_python(), "-m", "onnxruntime_genai.models.builder"]
+            builder = (export_python(), "-m", "onnxruntime_genai.models.builder")
             options = [
                 "-p",
                 self.precision,

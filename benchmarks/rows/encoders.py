@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from benchmarks.result import Result
-from benchmarks.runtimes import Feeds
-from benchmarks.timing import Settings, load_all, time_calls
+from benchmarks.runtimes import SUPPLE, WITH_OPTION, Feeds, runtime
+from benchmarks.timing import Settings, check_agreement, load_all, split_off_option, time_calls, time_rounds
 from benchmarks.work import BERT, MINILM, Work
 from tools import models, samples
 
@@ -29,12 +29,21 @@ def query(settings: Settings) -> Iterator[Result]:
 
 
 def batch(settings: Settings) -> Iterator[Result]:
-    contenders = load_all(models.path("minilm"), settings)
+    model = models.path("minilm")
+    contenders = load_all(model, settings)
+    contenders[WITH_OPTION] = runtime(SUPPLE).calls(model, settings.threads, skip_padding=True)
     texts = samples.tokenized_sentences("minilm")[:128]
-    for label, order, target in (("padded", texts, 2.5), ("sorted by length", sorted(texts, key=len), None)):
+    for label, order, targets in (
+        ("padded", texts, (1, 2.5)),
+        ("sorted", sorted(texts, key=len), (None, None)),
+    ):
         calls = _batches(order, 32)
-        costs = time_calls(contenders, calls, [calls] * settings.rounds(9))
-        yield Result(f"MiniLM, 32 sentences, {label}", costs, target, work=_minilm_work(calls))
+        for feeds in calls:
+            real = feeds["attention_mask"] == 1
+            check_agreement({name: [make([feeds])[0][real]] for name, make in contenders.items()})
+        plain, skipping = split_off_option(time_rounds(contenders, [calls] * settings.rounds(9)))
+        yield Result(f"MiniLM, 32 sentences, {label}", plain, targets[0], work=_minilm_work(calls))
+        yield Result(f"{label}, with skip_padding", skipping, targets[1], has_option=True)
 
 
 def bert(settings: Settings) -> Iterator[Result]:

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 
 from benchmarks.result import Result
-from benchmarks.runtimes import NAMES, Array, Decoder, runtime
-from benchmarks.timing import Check, Costs, Settings, check_agreement, seconds, turns
+from benchmarks.runtimes import NAMES, ONNX_RUNTIME, SUPPLE, WITH_OPTION, Array, Decoder, runtime
+from benchmarks.timing import Check, Costs, Settings, check_agreement, seconds, split_off_option, turns
 from benchmarks.work import FLOAT, GPT2, SMOLLM, Transformer
 from tools import models, samples
 from tools.agreement import assert_agrees, assert_aligned, assert_loosely_agrees
@@ -44,6 +44,26 @@ class Generation:
             self.step()
 
 
+def _open_texts(name: str, threads: int, check: Check, names: Sequence[str]) -> dict[str, Generation]:
+    """Each contender's text, once their first steps have been compared."""
+    model, family = models.path(name), name.partition("-")[0]
+    prompt, cache = samples.passages(family, 1, PROMPT)[0], samples.empty_cache(1, family)
+    inputs = [each.name for each in onnx.load(model, load_external_data=False).graph.input]
+    decoders = {each: runtime(each).decoder(model, threads, cache) for each in names}
+    decoders[WITH_OPTION] = runtime(SUPPLE).decoder(model, threads, cache, last_position=["logits"])
+    texts = {
+        each: Generation(decoder, prompt, "position_ids" in inputs) for each, decoder in decoders.items()
+    }
+    for _ in range(2):  # The second text shows that a restart forgets the first.
+        for text in texts.values():
+            text.restart()
+        for token in prompt[:3]:
+            check_agreement({each: [text.step()[:, -1]] for each, text in texts.items()}, check)
+            for text in texts.values():
+                text.pending = [token]  # Given, so that a near tie cannot part the texts.
+    return texts
+
+
 def _generate(
     name: str,
     label: str,
@@ -53,33 +73,17 @@ def _generate(
     check: Check,
     names: Sequence[str] = NAMES,
 ) -> Iterator[Result]:
-    model, family = models.path(name), name.partition("-")[0]
-    prompt, cache = samples.passages(family, 1, PROMPT)[0], samples.empty_cache(1, family)
-    positions = any(
-        each.name == "position_ids" for each in onnx.load(model, load_external_data=False).graph.input
-    )
-    texts = {
-        each: Generation(runtime(each).decoder(model, settings.threads, cache), prompt, positions)
-        for each in names
-    }
-    for _ in range(2):  # The second text shows that a restart forgets the first.
-        for text in texts.values():
-            text.restart()
-        for token in prompt[:3]:
-            check_agreement({each: [text.step()] for each, text in texts.items()}, check)
-            for text in texts.values():
-                text.pending = [token]  # Given, so that a near tie cannot part the texts.
-
-    rounds = settings.rounds(3)
-    times = {each: np.zeros((rounds, TURNS)) for each in names}
-    for number, each in turns(names, rounds * TURNS):
+    texts, rounds = _open_texts(name, settings.threads, check, names), settings.rounds(3)
+    times = {each: np.zeros((rounds, TURNS)) for each in texts}
+    for number, each in turns(list(texts), rounds * TURNS):
         times[each].flat[number] = seconds(partial(texts[each].take_turn, number % TURNS))
 
     work = [shape.work(1, PROMPT), *(shape.work(1, 1, past) for past in range(PROMPT, PROMPT + TOKENS))]
-    whole: Costs = {each: taken.sum(axis=1).tolist() for each, taken in times.items()}
-    first: Costs = {each: taken[:, 0].tolist() for each, taken in times.items()}
-    later: Costs = {each: (taken[:, 1:].ravel() / TOKENS_PER_TURN).tolist() for each, taken in times.items()}
+    whole, shortened = split_off_option({each: taken.sum(axis=1).tolist() for each, taken in times.items()})
+    first: Costs = {each: times[each][:, 0].tolist() for each in names}
+    later: Costs = {each: (times[each][:, 1:].ravel() / TOKENS_PER_TURN).tolist() for each in names}
     yield Result(f"{label}, {PROMPT} + {TOKENS} tokens", whole, target, work=work, calls_per_cost=len(work))
+    yield Result("the same, with last_position", shortened, target, has_option=True)
     yield Result("the prompt alone", first, work=work[:1])
     yield Result("each later token", later, work=work[1:])
 
@@ -93,7 +97,7 @@ def smollm(settings: Settings) -> Iterator[Result]:
 
 
 def int4(settings: Settings) -> Iterator[Result]:
+    """OpenVINO cannot read this file."""
     shape = replace(SMOLLM, weight_bytes=0.5 + FLOAT / 32)  # with a scale for each 32
-    return _generate(
-        "smollm-int4", "SmolLM2 in 4 bits", shape, 1.5, settings, partial(assert_aligned, least=0.99)
-    )
+    check = partial(assert_aligned, least=0.99)
+    return _generate("smollm-int4", "SmolLM2 in 4 bits", shape, 1.5, settings, check, (SUPPLE, ONNX_RUNTIME))

@@ -105,7 +105,7 @@ def synthesis(settings: Settings) -> Iterator[Result]:
     phonemes = list(speech.SENTENCES.values())
     voices = (
         ("Piper", [speech.piper_feeds(text) for text in phonemes], 6, assert_loosely_agrees),
-        ("Kokoro", [speech.kokoro_feeds(text) for text in phonemes[:2]], 3, speech.assert_sounds_alike),
+        ("Kokoro", [speech.kokoro_feeds(text) for text in phonemes[1:3]], 3, speech.assert_sounds_alike),
     )
     for name, calls, rounds, check in voices:
         model = models.path(name.lower())

@@ -22,6 +22,7 @@ SUPPLE = "Supple"
 ONNX_RUNTIME, OPENVINO = PEERS = ("ONNX Runtime", "OpenVINO")
 NAMES = (SUPPLE, *PEERS)
 BASELINE = "Baseline"  # Supple itself, without the option that a row measures
+WITH_OPTION = "Supple with its option"  # timed in the same rounds as the others
 
 
 class Decoder(Protocol):

@@ -67,3 +67,9 @@ def test_a_wrong_output_is_refused(wrong):
 def test_the_chart_marks_a_missed_target():
     picture = ElementTree.fromstring(chart([line("a", 3), line("b", 0.7)]))
     assert [bar.get("fill") for bar in picture.findall("{*}rect")[1:]] == [MET, MISSED]
+
+
+def test_the_mean_is_given_with_and_without_options():
+    with_option = Line("a", Result("", costs([1], [8], [8]), target=1, has_option=True))
+    lines = [line("a", 2), with_option, line("b", 2)]
+    assert [mean_speed(lines, ["a", "b"], options) for options in (False, True)] == pytest.approx([2, 4])
