@@ -27,8 +27,16 @@ def as_array(name: str, value: Any, declared: np.dtype[Any] | None) -> NDArray[A
         array = np.asarray(value)
         if declared is None or not isinstance(value, list | tuple | int | float):
             return array
-        kinds = {"b": "b", "i": "biu", "u": "biu"}.get(declared.kind, "biuf")
-        return np.asarray(value, declared) if array.size == 0 or array.dtype.kind in kinds else array
+        is_integer = "int" in declared.name
+        kinds = "biu" if is_integer else "b" if declared.kind == "b" else "biuf"
+        if array.size > 0 and array.dtype.kind not in kinds:
+            return array
+        converted = np.asarray(value, declared)
+        if (
+            is_integer and declared.kind == "V" and (converted.astype(int) != array).any()
+        ):  # These wrap round.
+            raise OverflowError(f"a number is out of bounds for {declared.name}")
+        return converted
     except (ValueError, OverflowError, BufferError, RuntimeError) as error:
         raise InputError(f'input "{name}" cannot be read as an array: {error}') from error
 

@@ -51,6 +51,14 @@ ConstMemory unpack(Weight& packed, int64_t count, int bits, const Allocator& all
   return memory;
 }
 
+/// A weight drops its bytes once a device has a copy, so the text needs an owner beside those.
+StoredTensor store_strings(const Tensor& strings, const Allocator& allocator) {
+  const ConstMemory handles(strings.owner(), static_cast<const std::byte*>(strings.data()));
+  const auto weight = std::make_shared<Weight>(handles, strings.size_in_bytes(), allocator);
+  const auto both = std::make_shared<std::pair<std::shared_ptr<Weight>, Tensor>>(weight, strings);
+  return {DataType::string, strings.shape(), {both, weight.get()}};
+}
+
 }  // namespace
 
 std::shared_ptr<const MappedFile> open_file(const std::filesystem::path& path) {
@@ -118,11 +126,9 @@ StoredTensor TensorReader::spread(const StoredTensor& values, const SparseLayout
     std::copy_n(static_cast<const std::byte*>(source.data()) + i * width, width,
                 memory.get() + place * width);
   }
-  // The text of strings stays with the stored values.
-  const ConstMemory owner(
-      std::make_shared<std::pair<Memory, Tensor>>(memory, holds_handles(values.type) ? source : Tensor()),
-      memory.get());
-  return {values.type, layout.shape, std::make_shared<Weight>(owner, size * width, allocator_)};
+  if (values.type != DataType::string)
+    return {values.type, layout.shape, std::make_shared<Weight>(memory, size * width, allocator_)};
+  return store_strings(Tensor(values.type, layout.shape, memory.get()).clone(), allocator_);
 }
 
 StoredTensor TensorReader::read_dense(const TensorProto& proto) {
@@ -158,10 +164,7 @@ StoredTensor TensorReader::read_dense(const TensorProto& proto) {
 StoredTensor TensorReader::read_strings(const TensorProto& proto, int64_t count) {
   require<ModelError>(std::ssize(proto.strings) == count, "it has {} strings, but its shape needs {}",
                       proto.strings.size(), count);
-  const Tensor strings = make_strings(proto.strings, proto.shape);
-  const ConstMemory handles(strings.owner(), static_cast<const std::byte*>(strings.data()));
-  return {DataType::string, proto.shape,
-          std::make_shared<Weight>(handles, strings.size_in_bytes(), allocator_)};
+  return store_strings(make_strings(proto.strings, proto.shape), allocator_);
 }
 
 std::shared_ptr<Weight> TensorReader::read_external(const Pairs& entries, int64_t bytes) {

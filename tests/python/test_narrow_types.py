@@ -110,6 +110,14 @@ def test_a_round_trip_through_a_narrow_type_is_not_optimized_away(name, source):
         assert_same(load(nodes, {"x": x}).run({"x": x})["y"], expected)
 
 
+def test_a_list_takes_a_narrow_type_only_if_that_holds_it():
+    model = load([helper.make_node("Identity", ["x"], ["y"])], {"x": np.zeros(2, "int4")})
+    assert model.run({"x": [-8, 7]})["y"].tolist() == [-8, 7]
+    for x in [0, 8], [0, 1.5]:
+        with pytest.raises(supple.InputError):
+            model.run({"x": x})
+
+
 @pytest.mark.parametrize("count", [1, 2, 3, 5, 1001])
 @pytest.mark.parametrize("name", NARROW)
 def test_initializers_are_unpacked_from_either_field(name, count):

@@ -86,6 +86,10 @@ def test_strings_are_compared_and_chosen_by_their_text():
     assert run("Where", mask, row, WORDS).tolist() == np.where(mask, row, WORDS).tolist()
 
 
+def test_equal_strings_from_different_places_are_not_unique():
+    assert run("Unique", strings("b", "a", "b", "", "a")).tolist() == ["", "a", "b"]
+
+
 def test_numbers_become_plain_text_and_come_back():
     x = np.float32([0.1, 314.15927, -2, 1e-7, np.inf, -np.inf, np.nan])
     text = run("Cast", x, to=onnx.TensorProto.STRING)
@@ -119,6 +123,14 @@ def test_constants_outlive_the_file_and_outputs_the_model():
     y = model.run({})["y"]
     model.close()
     assert y.tolist() == ["left-", "right-", "left", "right", "1", "2"]
+
+
+def test_a_long_table_of_strings_is_looked_up():
+    model = parse("g (int64[n] i) => (string[n] y) { y = Gather(table, i) }")
+    model.graph.initializer.append(
+        onnx.numpy_helper.from_array(np.arange(999).astype(str).astype(object), "table")
+    )
+    assert supple.load(model.SerializeToString()).run({"i": [7, -1]})["y"].tolist() == ["7", "998"]
 
 
 GROW = """g (string x, int64 n) => (string y, string[] all) {
