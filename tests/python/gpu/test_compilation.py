@@ -8,7 +8,7 @@ pytestmark = pytest.mark.emulated
 
 KINDS = """g (float[n,4,h,w] x, float[4,4,3,3] f, double[n,k] d, int64[n,1] i, int64[1] k) => (float[a,b] pooled, float[c,e,g,j] attended,
         double[n,n] squares, double[n,k] sums, int64[n,1] best, double[n,k] placed, double[n,k] added, double[n,l] top, int64[2,m] found,
-        int32[n,1] drawn, float[n,4,h,w] normal, int64[r] counted, int32[8] status, double[k,n] turned)
+        int32[n,1] drawn, float[n,4,h,w] normal, int64[r] counted, int32[8] status, double[k,n] turned, int64[4] shape)
     <int64 zero = {0}, int64 one = {1}, float[1] scale = {2}> {
     = ai.supple.ClearFloatStatus()  = ai.supple.Prefetch(x)
     c = Conv(x, f)  p = MaxPool<kernel_shape=[2,2]>(c)  flat = Flatten(p)  pooled = LogSoftmax(flat)
@@ -17,7 +17,7 @@ KINDS = """g (float[n,4,h,w] x, float[4,4,3,3] f, double[n,k] d, int64[n,1] i, i
     e = GatherElements<axis=1>(d, i)  placed = ScatterElements<axis=1>(d, i, e)
     added = ScatterElements<axis=1, reduction="add">(d, i, e)  top, places = TopK(d, k)  found = NonZero(d)
     drawn = Multinomial(d)  normal = LayerNormalization(x, scale)  size = Size(d)  counted = Range(zero, size, one)
-    status = ai.supple.GetFloatStatus() }"""
+    shape = Shape(x)  status = ai.supple.GetFloatStatus() }"""
 
 
 @pytest.mark.parametrize("gpu", ["8.0", "9.0"])
