@@ -40,6 +40,8 @@ int Gpu::resident_blocks(const Kernel& kernel, uint64_t threads, uint64_t dynami
 Driver::Driver() {
   gpu.architecture =
       static_cast<int>(std::lround(10 * std::strtod(setting("SUPPLE_EMULATED_GPU", "9.9"), nullptr)));
+  gpu.multiprocessors =
+      static_cast<int>(std::strtol(setting("SUPPLE_EMULATED_MULTIPROCESSORS", "4"), nullptr, 10));
   memory.capacity = std::strtoull(setting("SUPPLE_EMULATED_MEMORY_MIB", "4096"), nullptr, 10) << 20;
 }
 

@@ -8,14 +8,14 @@
 
 namespace emulator {
 
-/// The limits of an H100 from compute capability 9, and of an A100 below, but few multiprocessors.
+/// The limits of an H100 from compute capability 9, and of an A100 below.
 struct Gpu {
-  static constexpr int multiprocessors = 4;
   static constexpr int threads_per_multiprocessor = 2048;
   static constexpr int default_shared_bytes = 48 * 1024;
   static constexpr int reserved_shared_bytes = 1024;
 
   int architecture = 0;  ///< 90 for 9.0, and 0 for no GPU.
+  int multiprocessors = 0;
 
   int max_shared_bytes() const { return (architecture >= 90 ? 227 : architecture >= 86 ? 99 : 163) * 1024; }
   int resident_blocks(const Kernel& kernel, uint64_t threads, uint64_t dynamic_shared_bytes) const;

@@ -14,7 +14,7 @@ Execution::Execution(const Work& work, Conditions* conditions, std::optional<uin
     const int per_multiprocessor =
         d.gpu.resident_blocks(kernel, volume(work.configuration.block), work.configuration.shared_bytes);
     launch_.emplace(kernel, work.configuration,
-                    Surroundings{d.memory, conditions, Gpu::multiprocessors * per_multiprocessor, serial,
+                    Surroundings{d.memory, conditions, d.gpu.multiprocessors * per_multiprocessor, serial,
                                  overlaps_from.value_or(serial), unordered_});
   } else if (work.kind == Work::host_call) {
     host_call_ = std::async(std::launch::async, work.call);  // It may block until the caller does something.
