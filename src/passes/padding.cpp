@@ -203,18 +203,20 @@ class Packer {
 
   // Forwards: light work stays as it is, until it meets something packed.
 
-  /// Returns whether any product is spared something.
+  /// Returns whether whole layers are packed: less would not repay the moves.
   bool look_forward() {
-    bool is_worthwhile = false;
+    bool packs_product = false;
+    bool packs_attention = false;
     for (const Node* node : graph_.nodes) {
       if (node->has_effects() || facts(node->outputs[0]).input_axes.empty()) continue;
       facts(node->outputs[0]).is_packed = is_heavy(*node) || std::ranges::any_of(node->inputs, [&](Value x) {
                                             return x && facts(x).is_packed;
                                           });
-      is_worthwhile =
-          is_worthwhile || node->as<MatMul>() != nullptr || node->as<QuantizedProduct>() != nullptr;
+      packs_product =
+          packs_product || node->as<MatMul>() != nullptr || node->as<QuantizedProduct>() != nullptr;
+      packs_attention = packs_attention || node->as<Attention>() != nullptr;
     }
-    return is_worthwhile;
+    return packs_product && packs_attention;
   }
 
   Visibility find_visibility() {
