@@ -8,6 +8,7 @@ from benchmarks.rows import (
     custom,
     encoders,
     generation,
+    large,
     narrow,
     ocr,
     options,
@@ -16,6 +17,7 @@ from benchmarks.rows import (
     speech,
     startup,
     sweep,
+    untuned,
 )
 from benchmarks.timing import Settings
 
@@ -34,6 +36,7 @@ ROWS: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "whisper": speech.whisper,
     "ocr": ocr.ocr,
     "speech": speech.synthesis,
+    "untuned": untuned.untuned,
     "bfloat16": narrow.bfloat16,
     "int8": narrow.int8,
     "int4": generation.int4,
@@ -41,6 +44,8 @@ ROWS: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "memory": startup.memory,
     "plan": planning.plan,
     "scale": planning.scale,
+    "nodes": large.nodes,
+    "weights": large.weights,
     "status": options.status,
     "prefetch": options.prefetch,
     "precision": options.precision,
