@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/interruption.hpp"
 
 namespace supple::onnx {
 namespace {
@@ -76,6 +77,7 @@ class Expander {
     if (schedule->has_barrier && schedule != part_.schedule) barriers.add(live);
 
     for (std::size_t position = first; position < schedule->nodes.size(); ++position) {
+      Interruptible::check_in();
       const SourceNode& node = *schedule->nodes[position];
       if (node.effect == ops::Effect::barrier) {
         settle_at(position);
