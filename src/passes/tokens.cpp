@@ -37,10 +37,12 @@ Packing::Packing(Value keep) : batch_(keep.size(0)), positions_(keep.size(1)) {
 
   const Value ones = cast(keep, DataType::int64);
   const Value totals = accumulate(reshaped(ones, {keep.count()}), {math::Reducer::sum});
-  slot_ = reshaped(apply(Formula::Max, totals - 1, 0), keep.shape());
   const Value lengths = reshaped(reduce(ones, math::Reducer::sum, {1}), {batch_});
   starts_ = accumulate(concat({literal(module, {0}), lengths}, 0), {math::Reducer::sum});
-  const Value nth = reshaped(slice(starts_, 0, 0, batch_), {batch_, 1}) + iota(module, positions_);
+  const Value first = reshaped(slice(starts_, 0, 0, batch_), {batch_, 1});
+  // A token that is left out reads as one of its own sequence, so that no NaN crosses into another.
+  slot_ = apply(Formula::Max, reshaped(totals - 1, keep.shape()), first);
+  const Value nth = first + iota(module, positions_);
   closed_ = take(position_, apply(Formula::Min, nth, literal(module, {count_ - 1})), 0);
 }
 

@@ -86,6 +86,16 @@ def test_by_default_no_output_can_tell(ending, mask):
         assert_close(model.run(feeds_for(batch))["y"], plain.run(feeds_for(batch))["y"])
 
 
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_nan_stays_in_its_own_sequence(ending):
+    model, feeds = supple.load(encoder(ending)), feeds_for([[1, 1, 1], [0, 1, 1]])
+    expected = model.run(feeds)["y"][1]
+    feeds["h0"][0, 1, 0] = np.nan
+    spoilt, other = model.run(feeds)["y"]
+    assert np.isnan(spoilt).all() and np.isfinite(other).all()
+    assert_close(other, expected)
+
+
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_by_default_padding_is_skipped_just_where_nothing_sees_it(ending):
