@@ -98,8 +98,10 @@ def test_calls_from_many_threads_keep_their_bits_and_their_memory():
             list(pool.map(caller.call, range(first, first + THREADS), [CALLS // ROUNDS // THREADS] * THREADS))
             megabytes.append(round(resident_megabytes(), 1))
     print(f"\n{CALLS} calls; resident megabytes after each tenth: {megabytes}")
-    # The first half fills the caches. A sanitizer holds on to what is freed.
-    assert "sanitize" in BUILD.name or megabytes[-1] - max(megabytes[: ROUNDS // 2]) < 4
+    # The first rounds fill the caches, and any round may be the first to need one more context.
+    growth = np.diff(megabytes)[ROUNDS // 3 :]
+    if "sanitize" not in BUILD.name:  # A sanitizer holds on to what is freed.
+        assert np.median(growth) < 1 and growth.sum() < 16
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

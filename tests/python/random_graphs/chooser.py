@@ -20,6 +20,7 @@ class Chooser(Graph):
         self.parameters: list[Value] = []  # The inputs that stand in for weights.
         self.carried: list[tuple[Value, Value]] = []  # Results, and the inputs that they can be fed back to.
         self.depth = 0
+        self.has_masks = False
         self.next_pick: Value | None = None  # For a step that is to go on from a given value.
 
     def chance(self, probability: float) -> bool:

@@ -8,13 +8,15 @@ import numpy as np
 from .builder import Value
 from .catalogue import CATALOGUE
 from .chooser import SYMBOLS, Chooser
+from .encoders import encoder
 from .hazards import HAZARDS
 from .other_values import OTHER_VALUES
 from .patterns import PATTERNS
 from .quantized import QUANTIZED
 from .steps import STEPS
 
-PLAIN = STEPS | CATALOGUE | OTHER_VALUES | PATTERNS | QUANTIZED | HAZARDS
+REWRITTEN = PATTERNS | QUANTIZED | {encoder: 4}
+PLAIN = STEPS | CATALOGUE | OTHER_VALUES | HAZARDS | REWRITTEN
 
 
 def grow(g: Chooser, count: int) -> None:

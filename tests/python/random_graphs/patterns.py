@@ -191,6 +191,7 @@ def masked(g: Chooser, scores: Value) -> Value:
     for _ in range(g.one_of(0, 1, 1, 2)):
         shape = [g.one_of(size, 1) for size in scores.shape[:-1]][g.one_of(0, 0, 2) :] + [keys]
         form = g.one_of("bias", "add", "where", "causal", "cap")
+        g.has_masks = True
         if form == "bias":
             scores = scores + g.tensor(*shape)
         elif form == "cap":
