@@ -13,10 +13,19 @@ namespace {
 
 using namespace ir;
 
-/// The corners are sorted.
 struct Box {
   float low[2];
   float high[2];
+
+  /// From a centre and two lengths, or from any two opposite corners.
+  Box(const float* numbers, bool is_centred) {
+    for (int axis = 0; axis < 2; ++axis) {
+      const float a = numbers[axis];
+      const float b = numbers[axis + 2];
+      low[axis] = is_centred ? a - b / 2 : std::min(a, b);
+      high[axis] = is_centred ? a + b / 2 : std::max(a, b);
+    }
+  }
 
   float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
 
@@ -30,9 +39,9 @@ struct Box {
 };
 
 /// Inputs: boxes, scores, the most for a class, the threshold of overlaps, and perhaps that of scores.
-void suppress(supple::Call call) {
+void suppress(supple::Call call, bool is_centred) {
   const Tensor scores = call.input(1);
-  const auto* boxes = static_cast<const Box*>(call.input(0).data());
+  const float* boxes = call.input(0).values<float>().data();
   const int64_t classes = scores.shape()[1];
   const int64_t count = scores.shape()[2];
   const int64_t most = call.input(2).values<int64_t>()[0];
@@ -54,7 +63,7 @@ void suppress(supple::Call call) {
     for (std::ranges::make_heap(heap); !heap.empty() && std::ssize(kept) < most; heap.pop_back()) {
       std::ranges::pop_heap(heap);
       const int64_t index = -heap.back().second;
-      const Box& box = boxes[row / classes * count + index];
+      const Box box(boxes + 4 * (row / classes * count + index), is_centred);
       if (std::ranges::any_of(kept, [&](const Box& other) { return box.overlaps(other, overlap); })) continue;
       kept.push_back(box);
       selected.insert(selected.end(), {row / classes, row % classes, index});
@@ -72,11 +81,6 @@ Expansion non_max_suppression_operator(Attributes& attributes) {
     require_type(scores, DataType::float32, "scores");
     require_type(call[0], DataType::float32, "boxes");
     const Value boxes = with_shape(call[0], {scores.size(0), scores.size(2), 4}, "boxes");
-    const Value a = slice(boxes, 2, 0, 2);
-    const Value b = slice(boxes, 2, 2, 2);
-    const Value corners = is_centred
-                              ? concat({a - b / 2, a + b / 2}, 2)
-                              : concat({ir::apply(Formula::Min, a, b), ir::apply(Formula::Max, a, b)}, 2);
     const auto setting = [&](int index, DataType type, const char* name) {
       require_type(call[index], type, name);
       return call[index] && module.specialize(min(call[index].count(), 1)) != 0 ? as_scalar(call[index], name)
@@ -84,11 +88,11 @@ Expansion non_max_suppression_operator(Attributes& attributes) {
     };
     const Value most = setting(2, DataType::int64, "max_output_boxes_per_class");
     const Value overlap = setting(3, DataType::float32, "iou_threshold");
-    const Values inputs{corners, scores, most ? most : number(module, 0),
+    const Values inputs{boxes, scores, most ? most : number(module, 0),
                         overlap ? overlap : scalar(module, DataType::float32, 0),
                         setting(4, DataType::float32, "score_threshold")};
-    const Value triples =
-        run_on_host(module, "NonMaxSuppression", inputs, {unbounded(DataType::int64, 2)}, suppress)[0];
+    const Value triples = run_on_host(module, "NonMaxSuppression", inputs, {unbounded(DataType::int64, 2)},
+                                      [=](supple::Call host) { suppress(host, is_centred); })[0];
     return {with_shape(triples, {triples.size(0), 3}, "selected_indices")};
   };
 }

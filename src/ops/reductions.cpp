@@ -17,6 +17,19 @@ Value sum(Value x, const Axes& axes) {
   return reduce(x, Reducer::sum, axes);
 }
 
+/// Integers are divided before they are added, since their sum may not fit. The mean rounds towards zero.
+Value average(Value x, const Axes& axes) {
+  if (!is_integer(x.type())) return mean(x, axes);
+  if (size_of(x.type()) < 8) return mean(cast(x, DataType::int64), axes);
+  Dim terms = 1;
+  for (const int axis : axes) terms = terms * x.size(axis);
+  const Value count = number(x.module(), terms, x.type());
+  const Value remainders = sum(ir::apply(Formula::Remainder, x, count), axes);
+  const Value whole = sum(x / count, axes) + remainders / count;
+  const Value rest = apply(Formula::Sign, ir::apply(Formula::Remainder, remainders, count));
+  return whole + where(is_less(apply(Formula::Sign, whole) * rest, 0), rest, 0);
+}
+
 Value l1(Value x, const Axes& axes) { return sum(apply(Formula::Abs, widen(x)), axes); }
 
 Value sum_square(Value x, const Axes& axes) {
@@ -43,7 +56,7 @@ struct Reduction {
 
 constexpr Reduction reductions[] = {
     {"ReduceSum", sum, 13},
-    {"ReduceMean", mean},
+    {"ReduceMean", average},
     {"ReduceProd", plain<Reducer::product>},
     {"ReduceMax", plain<Reducer::max>},
     {"ReduceMin", plain<Reducer::min>},

@@ -28,10 +28,18 @@ class Reduction {
     // A sum may need more room than its mean.
     const DataType wide = is_float(type) ? DataType::float64 : size_of(type) < 8 ? DataType::int64 : type;
     const auto ones = [&](Value like) { return filled(data.module(), wide, 1, like.shape()); };
-    const Value sums = scatter(cast(data, wide), cast(updates, wide), indices, how);
     const Value counts = scatter(ones(data), ones(updates), indices, how);
-    if (is_float(type)) return cast(sums / counts, type);
-    return cast((sums - ir::apply(Formula::Mod, sums, counts)) / counts, type);
+    data = cast(data, wide);
+    updates = cast(updates, wide);
+    if (is_float(type)) return cast(scatter(data, updates, indices, how) / counts, type);
+    // Integers have no wider type, so their quotients and remainders are added apart. The mean rounds down.
+    const Value counts_of_updates = gather(counts, sources, indices, updates.shape());
+    const auto sums = [&](Formula part) {
+      return scatter(ir::apply(part, data, counts), ir::apply(part, updates, counts_of_updates), indices,
+                     how);
+    };
+    const Value rest = sums(Formula::Remainder);
+    return cast(sums(Formula::Div) + (rest - ir::apply(Formula::Mod, rest, counts)) / counts, type);
   }
 
  private:

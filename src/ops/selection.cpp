@@ -6,6 +6,7 @@
 
 #include "ops/common.hpp"
 #include "ops/host.hpp"
+#include "ops/text/text.hpp"
 
 namespace supple::ops {
 namespace {
@@ -15,12 +16,7 @@ using namespace ir;
 Values non_zero(const Call& call) {
   const Value x = call[0];
   if (x.type() != DataType::string) return {locate(cast(x, DataType::boolean))};
-  const auto find_filled = [](supple::Call host) {
-    std::ranges::transform(host.input(0).values<String>(), host.output(0).values<bool>().begin(),
-                           [](String text) { return !text.view().empty(); });
-  };
-  return {locate(
-      run_on_host(call.module, "NonZero", {x}, {exact(DataType::boolean, x.shape())}, find_filled)[0])};
+  return {locate(apply(Formula::Not, equal_strings(x, scalar(call.module, x.type(), 0))))};
 }
 
 Expansion compress_operator(Attributes& attributes) {

@@ -1,3 +1,6 @@
+import math
+from fractions import Fraction
+
 import ml_dtypes
 import numpy as np
 
@@ -265,4 +268,36 @@ def running_log_sums(axis):
     ),
 )
 def test_cumulative_log_sum_exp(case):
+    check(case)
+
+
+@cases(
+    *(
+        case(
+            "ReduceMean",
+            13,
+            [np.array(rows, dtype)],
+            axes=[1],
+            peer=formula(
+                lambda x: np.array([[math.trunc(Fraction(sum(row), 3))] for row in x.tolist()], x.dtype)
+            ),
+        )
+        for dtype, rows in [
+            (
+                np.int64,
+                [
+                    [2**63 - 1] * 3,
+                    [-(2**63)] * 3,
+                    [2**62 + 5, 2**62, 2**62],
+                    [6, -1, 0],
+                    [-6, 1, 0],
+                    [-2, -2, 0],
+                ],
+            ),
+            (np.uint64, [[2**64 - 1, 2**64 - 2, 2**64 - 1]]),
+            (np.int32, [[2**31 - 1] * 3, [-7, 0, 0]]),
+        ]
+    )
+)
+def test_mean_of_integers_is_exact_where_their_sum_would_overflow(case):
     check(case)
