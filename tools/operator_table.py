@@ -12,8 +12,9 @@ HEAD = """# Operator table
 This page is made from the registry, by `supple operators --json | python -m tools.operator_table`.
 [Operators](operators.md) has the types, the limits, and what is missing.
 
-An operator that runs on **every device** expands into kernels that the CPU and the GPU both have. One that runs on
-**the host** does its work, or a part of it, on the CPU: a model on a GPU copies those tensors there and back.
+An operator that runs on **every device** expands into kernels that the CPU and the GPU both have. One that
+runs on **the host** does its work, or a part of it, on the CPU: a model on a GPU copies those tensors there
+and back. So does any operator for the strings or sequences that it has to look into.
 """
 
 

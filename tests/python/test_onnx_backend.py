@@ -1,30 +1,33 @@
-"""ONNX's own node tests, through `supple.backend`."""
+"""ONNX's own backend tests, through `supple.backend`."""
 
+import dataclasses
 import fnmatch
-import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
 import supple
 import supple.backend
 from tests.python.graphs import floats, parse
 from tests.python.operators.harness import reference, runtime
+from tools.conformance import check, load_suite, on_supple
 
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")  # Making the cases overflows and divides by zero on purpose.
-    CASES = {case.name.removeprefix("test_"): case for case in load_model_tests(kind="node")}
+CASES = load_suite("node")
+MODELS = load_suite("simple") | load_suite("real")
+ALL = CASES | MODELS
 
 GAP_LINES = Path(__file__).with_name("onnx_backend_gaps.txt").read_text().splitlines()
 GAP_PATTERNS = [pattern for line in GAP_LINES for pattern in line.partition("#")[0].split()]
-GAPS = set()
-for pattern in GAP_PATTERNS:
-    names = set(fnmatch.filter(CASES, pattern.removeprefix("!")))
-    GAPS = GAPS - names if pattern.startswith("!") else GAPS | names
+GAPS = {name for pattern in GAP_PATTERNS for name in fnmatch.filter(ALL, pattern)}
+
+
+def inverse_transform_in_float64(_, feeds):
+    y = np.fft.ifft(feeds["x"].astype(np.float64) @ [1, 1j], axis=1)
+    return [np.stack([y.real, y.imag], -1).astype(np.float32)]
+
 
 # Cases whose stated outputs Supple misses by more than their tolerance, each with a peer that it agrees with.
 DISPUTED_PATTERNS = {
@@ -35,6 +38,9 @@ DISPUTED_PATTERNS = {
     # These graphs spell out log(1 + tiny), which is 0 in their type; the outputs are those of log1p(tiny).
     "logsoftmax_small_log_probability_*_expanded": reference,
     "logsoftmax_small_log_probability_*_expanded_ver18": reference,
+    # Where the result is 0, the outputs hold a rounding error of NumPy's that is twice the tolerance.
+    "dft_inverse": inverse_transform_in_float64,
+    "dft_inverse_opset19": inverse_transform_in_float64,
 }
 DISPUTED = {
     name: peer for pattern, peer in DISPUTED_PATTERNS.items() for name in fnmatch.filter(CASES, pattern)
@@ -43,27 +49,37 @@ DISPUTED = {
 # Cases whose stated outputs are one generator's draws. operators/test_random.py checks the distributions.
 DRAWN = {name for name in CASES if name.startswith(("bernoulli", "training_dropout")) and "zero" not in name}
 
-
-def arrays(values):
-    return [onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x for x in values]
+PASSING = sorted(CASES.keys() - GAPS - DISPUTED.keys() - DRAWN)
 
 
-def run(case, **options):
-    prepared = supple.backend.prepare(case.model, **options)
-    for inputs, expected in case.data_sets:
-        Runner.assert_similar_outputs(arrays(expected), prepared.run(arrays(inputs)), case.rtol, case.atol)
+# Their stated outputs are more than a rounding from the truth, and a GPU's lie on its other side.
+ROUNDED_FAR = {"attention_4d_fp16", "attention_4d_causal_fp16"}
 
 
-@pytest.mark.parametrize("name", sorted(CASES.keys() - GAPS - DISPUTED.keys() - DRAWN))
-def test_node(name):
-    run(CASES[name])
-    run(CASES[name], optimize=False)
+def with_outputs_of_float64(case):
+    [(inputs, _)] = case.data_sets
+    feeds = {info.name: x.astype(np.float64) for info, x in zip(case.model.graph.input, inputs, strict=True)}
+    outputs = [y.astype(np.float16) for y in reference(case.model, feeds)]
+    return dataclasses.replace(case, data_sets=[(inputs, outputs)])
+
+
+@pytest.mark.parametrize("name", PASSING)
+def test_node(name, device):
+    case = with_outputs_of_float64(CASES[name]) if device != "cpu" and name in ROUNDED_FAR else CASES[name]
+
+    check(case, on_supple())
+    check(case, on_supple(optimize=False))
+
+
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - GAPS))
+def test_model(name):
+    check(MODELS[name], on_supple())
 
 
 @pytest.mark.parametrize("name", sorted(GAPS))
 def test_known_gap_is_refused(name):
     with pytest.raises(supple.UnsupportedError):
-        run(CASES[name])
+        check(ALL[name], on_supple())
 
 
 @pytest.mark.parametrize("name", DISPUTED)
@@ -72,24 +88,24 @@ def test_disputed_case_agrees_with_a_peer(name):
     [(inputs, _)] = case.data_sets
     feeds = {info.name: x for info, x in zip(case.model.graph.input, inputs, strict=True)}
 
-    outputs = supple.backend.prepare(case.model, optimize=False).run(feeds)
+    outputs = on_supple(optimize=False)(case.model, inputs)
 
     Runner.assert_similar_outputs(DISPUTED[name](case.model, feeds), outputs, case.rtol, case.atol)
     with pytest.raises(AssertionError):
-        run(case, optimize=False)
+        check(case, on_supple(optimize=False))
 
 
 @pytest.mark.parametrize("name", sorted(DRAWN))
 def test_random_case_has_the_stated_types_and_shapes(name):
     [(inputs, expected)] = CASES[name].data_sets
 
-    outputs = supple.backend.prepare(CASES[name].model).run(arrays(inputs))
+    outputs = on_supple()(CASES[name].model, inputs)
 
-    assert [(y.dtype, y.shape) for y in outputs] == [(y.dtype, y.shape) for y in arrays(expected)]
+    assert [(y.dtype, y.shape) for y in outputs] == [(y.dtype, y.shape) for y in expected]
 
 
 def test_every_listed_gap_names_a_case():
-    assert [pattern for pattern in GAP_PATTERNS if not fnmatch.filter(CASES, pattern.removeprefix("!"))] == []
+    assert [pattern for pattern in GAP_PATTERNS if not fnmatch.filter(ALL, pattern)] == []
 
 
 def test_inputs_and_outputs_go_by_position_or_by_name():

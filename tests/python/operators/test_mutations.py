@@ -8,7 +8,7 @@ import pytest
 from onnx import helper
 
 import supple
-from tests.python.test_onnx_backend import CASES, GAPS, arrays
+from tests.python.test_onnx_backend import CASES, GAPS
 
 NUMBERS = [0, 1, -1, 2, -2, 3, 7, 33, 2**31, -(2**31), 2**62, 2**63 - 1, -(2**63)]
 TYPES = [np.float32, np.float64, np.float16, np.int64, np.int32, np.uint8, np.uint64, bool]
@@ -20,7 +20,7 @@ def spoil_tensor(x, rng):
     shape = list(x.shape)
     match rng.randrange(5):
         case 0:
-            return x.astype(rng.choice(TYPES))
+            return (np.ones(shape) if x.dtype == object else x).astype(rng.choice(TYPES))
         case 1:
             shape = shape[1:] if rng.random() < 0.7 else []
         case 2:
@@ -29,8 +29,9 @@ def spoil_tensor(x, rng):
             shape[rng.randrange(len(shape))] = rng.randrange(4)
         case _ if x.size:
             x = x.copy()
-            x.flat[rng.randrange(x.size)] = np.int64(rng.choice(NUMBERS)).astype(x.dtype)
-    return np.resize(x, shape)
+            number = np.int64(rng.choice(NUMBERS))
+            x.flat[rng.randrange(x.size)] = str(number) if x.dtype == object else number.astype(x.dtype)
+    return np.resize(x, shape) if x.size or x.dtype != object else np.full(shape, "", object)
 
 
 def spoil_attribute(attribute, rng):
@@ -47,7 +48,7 @@ def mutant(case, rng):
     """A model and its feeds. Inputs become constants or lose their sizes at random."""
     model = onnx.ModelProto.FromString(case.model.SerializeToString())
     graph, node = model.graph, model.graph.node[0]
-    values = map(np.asarray, arrays(case.data_sets[0][0]))
+    values = map(np.asarray, case.data_sets[0][0])
     feeds = {info.name: x for info, x in zip(graph.input, values, strict=True)}
     for _ in range(rng.randint(1, 2)):
         if node.attribute and rng.random() < 0.35:
@@ -74,7 +75,8 @@ def mutant(case, rng):
 def cases_by_operator():
     groups = {}
     for name, case in CASES.items():
-        if name not in GAPS and len(case.model.graph.node) == 1 and case.model.graph.input:
+        kinds = {info.type.WhichOneof("value") for info in case.model.graph.input}
+        if name not in GAPS and len(case.model.graph.node) == 1 and kinds == {"tensor_type"}:
             groups.setdefault(case.model.graph.node[0].op_type, []).append(case)
     return groups
 
