@@ -57,10 +57,16 @@ struct Run {
   /// `address` must not be absent. It may be resolved before `enter`.
   template <class T>
   T* resolve(math::Address address) const {
-    if (address.base == weights_base)
-      return reinterpret_cast<T*>(address.offset);  // NOLINT(performance-no-int-to-ptr)
-    return reinterpret_cast<T*>((address.base == workspace_base ? workspace : bases[address.base]) +
-                                address.offset);
+    const char* const base = address.base == weights_base     ? nullptr
+                             : address.base == workspace_base ? workspace
+                                                              : bases[address.base];
+    const std::uint64_t place = reinterpret_cast<std::uint64_t>(base) + address.offset;
+#ifdef __CUDA_ARCH__
+    // Otherwise each access would have to allow for shared and local memory.
+    return static_cast<T*>(__cvta_global_to_generic(place));
+#else
+    return reinterpret_cast<T*>(place);  // NOLINT(performance-no-int-to-ptr)
+#endif
   }
 };
 

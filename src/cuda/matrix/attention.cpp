@@ -9,15 +9,15 @@
 namespace supple::cuda {
 namespace {
 
-constexpr int warp_rows = 16;
+constexpr int block_warps = 4;
 constexpr int64_t most_splits = 16;
 /// A shorter split would not pay for combining the results.
 constexpr int64_t least_split_keys = 256;
 
-/// Each warp has 16 rows and `warp_keys` keys of a step. A block has `row_warps` along the rows, and `slices`
+/// Each warp has `warp_rows`, and `warp_keys` of a step. A block has `row_warps` along the rows, and `slices`
 /// along the keys.
 struct AttentionTiling {
-  int row_warps, slices, warp_keys;
+  int row_warps, slices, warp_rows, warp_keys;
   int depth;  ///< Of the queries and keys in shared memory. Deeper ones pass through in turns.
   int width;  ///< Of the values. Wider ones take several blocks, which each sum the scores.
 
@@ -42,8 +42,11 @@ AttentionTiling tiling_for(const math::Attention& attention, bool has_slices) {
   const int width = fitted(attention.value_depth, 128);
   // No form needs more than 80 KiB of shared memory.
   const int key_bytes = (depth + width) * (is_narrow ? 2 : 4);
-  if (has_slices) return {1, 4, key_bytes <= 512 ? 32 : 16, depth, width};
-  return {key_bytes <= 256 ? 8 : 4, 1, key_bytes <= 512 ? 64 : 32, depth, width};
+  if (has_slices) return {1, block_warps, 16, key_bytes <= 512 ? 32 : 16, depth, width};
+  // Twice the rows halve the loads from shared memory, where the registers allow it.
+  return {
+      block_warps, 1,    is_narrow && key_bytes <= 256 && width <= 64 ? 32 : 16, key_bytes <= 512 ? 64 : 32,
+      depth,       width};
 }
 
 int shared_bytes(const math::Attention& attention, const AttentionTiling& tiling) {
@@ -59,8 +62,8 @@ Source source_for(const math::Attention& attention, const AttentionTiling& tilin
   std::string call = "attention<Tape";
   for (const math::Operand* operand : {&attention.query, &attention.key, &attention.value, &attention.output})
     call += ", " + type_name(operand->address.type);
-  call += fmt::format(", AttentionTiling<{}, {}, {}, {}, {}, {}>", tiling.row_warps, tiling.slices,
-                      tiling.warp_keys, tiling.depth, tiling.width,
+  call += fmt::format(", AttentionTiling<{}, {}, {}, {}, {}, {}, {}>", tiling.row_warps, tiling.slices,
+                      tiling.warp_rows, tiling.warp_keys, tiling.depth, tiling.width,
                       is_known(attention.depth) && attention.depth <= tiling.depth);
   for (const auto& [address, strides] : operands_of(attention.scores, tape)) {
     call += fmt::format(", Mask<{}, {}>",
@@ -86,7 +89,7 @@ class Attention {
     };
     const auto sizes = {attention.batch, attention.heads, attention.key_heads, attention.queries,
                         attention.value_depth};
-    if (std::ranges::all_of(sizes, is_known)) {
+    if (std::ranges::all_of(sizes, is_known) && attention.key_heads > 0) {
       for_few_ = for_many_ = form(has_few_rows(attention, tiling_for(attention, false), device.properties()));
     } else {
       for_few_ = form(true);
@@ -134,8 +137,11 @@ class Attention {
             .origins = tape_.origins(),
             .scale = attention.scale,
             .zero_nan = attention.zero_nan || attention.keys == 0 ? 1 : 0});
-    for (const math::Operand& operand : {attention.query, attention.key, attention.value, attention.output})
-      append_operand(steps, operand);
+    for (const math::Operand& operand : {attention.query, attention.key, attention.value, attention.output}) {
+      View view = View::of(operand);
+      if (starts) view.strides[0] = 0;
+      view.append_to(steps);
+    }
     for (const math::Operand& mask : operands_of(attention.scores, tape_)) append_operand(steps, mask);
   }
 

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+import supple
 from tests.python.gpu.matrix_support import TYPES, Pair, normals
+from tests.python.gpu.support import assert_same
+from tests.python.test_padding import BATCHES, encoder, feeds_for
 
 # The tensor cores take the weights rounded to the values' type.
 TOLERANCES = {"float": 2e-5, "float16": 2e-3, "bfloat16": 2e-2}
@@ -137,3 +140,11 @@ def test_one_grid_serves_a_cache_as_it_grows(element):
         steps.update(pair.steps("attention"))
     assert len(steps) == 1
     assert "grid=1x1x1" not in steps.pop()
+
+
+def test_sequences_that_lie_side_by_side():
+    file = encoder("tokens", "causal")
+    gpu, cpu = (supple.load(file, device=device, skip_padding=True) for device in ("cuda", "cpu"))
+    assert "ragged_attention" in gpu.inspect()
+    for batch in BATCHES:
+        assert_same(gpu.run(feeds_for(batch)), cpu.run(feeds_for(batch)))

@@ -30,8 +30,8 @@ def test_minilm_in_float16_is_replayed_at_a_length_that_it_has_not_seen(skip_pad
     cpu = supple.load(models.path("minilm"), device="cpu", skip_padding=skip_padding)
     with gpu.trace() as trace:
         for texts in (
-            [[101, 7592, 2088, 999, 102], [101, 2748, 102]],
-            [[101, 2053, 102], [101, 2204, 2851, 1010, 2088, 102]],
+            [[101, 7592, 1010, 2088, 999, 102], [101, 2748, 102]],
+            [[101, 2053, 102], [101, 2204, 2851, 1010, 2088, 999, 102]],
         ):
             feeds = samples.encoder_feeds(texts)
             np.testing.assert_allclose(

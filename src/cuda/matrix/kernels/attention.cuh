@@ -8,12 +8,13 @@
 namespace supple::cuda {
 
 /// See `AttentionTiling` in attention.cpp.
-template <int row_warps_, int slices_, int warp_keys_, int depth_, int width_, bool holds_depth_>
+template <int row_warps_, int slices_, int warp_rows_, int warp_keys_, int depth_, int width_,
+          bool holds_depth_>
 struct AttentionTiling {
-  static constexpr int row_warps = row_warps_, slices = slices_, warp_keys = warp_keys_, depth = depth_,
-                       width = width_;
+  static constexpr int row_warps = row_warps_, slices = slices_, warp_rows = warp_rows_,
+                       warp_keys = warp_keys_, depth = depth_, width = width_;
   static constexpr bool holds_depth = holds_depth_;
-  static constexpr int rows = 16 * row_warps;
+  static constexpr int rows = row_warps * warp_rows;
   static constexpr int keys = slices * warp_keys;
   static constexpr int threads = row_warps * slices * warp_size;
 };
@@ -29,6 +30,26 @@ template <int inputs>
 struct AttentionOperands {
   Strided<4> query, key, value;
   Strided<4> tensors[inputs];  ///< The output, and the masks.
+};
+
+/// The rows of a task, in a tensor with axes for heads and queries.
+template <class T>
+struct HeadRows {
+  T* first;  ///< The group's first head, for the task's first query.
+  int64_t head_stride;
+  int64_t wrap;              ///< From past the group's last head to the next query.
+  std::uint64_t reciprocal;  ///< Of the group's size.
+  unsigned first_head;
+  int last;
+
+  /// Rows past the last repeat it, as do keys, so that the tape sees only scores that exist.
+  T* operator[](int row) const {
+    const unsigned turn = first_head + least(row, last);
+    const unsigned query = reciprocal != 0 ? __umul64hi(reciprocal, turn) : turn;
+    return first + turn * head_stride + query * wrap;
+  }
+
+  bool has_aligned_chunks() const { return Matrix<T>{first, head_stride | wrap, 1}.has_aligned_chunks(); }
 };
 
 /// Some rows and some of the value's features, over one split of the keys.
@@ -48,7 +69,9 @@ struct AttentionTask {
       all_keys = starts[batch + 1] - start;
       all_rows = all_keys * group.size;
     }
-    row = position.at[2] * Tiling::rows;
+    const int64_t row = position.at[2] * Tiling::rows;
+    query = row / group;
+    head = row - query * group.size;
     rows = up_to(Tiling::rows, all_rows - row);
     feature = position.at[3] * Tiling::width;
     features = least<int64_t>(attention.value_depth - feature, Tiling::width);
@@ -56,23 +79,21 @@ struct AttentionTask {
     keys = least(all_keys - first_key, attention.split_keys);
   }
 
-  /// Rows past the last repeat it, as do keys, so that the tape sees only scores that exist.
-  Position<4> at(int own_row, int64_t column) const {
-    const int64_t index = row + least(own_row, rows - 1);
-    const int64_t query = index / group;
-    return {batch, (key_head - query) * group.size + index, query, column};
-  }
-
-  /// Likewise for the query and the output, and not for masks.
-  Position<4> at_token(int own_row, int64_t column) const {
-    Position<4> position = at(own_row, column);
-    position.at[2] += start;
-    return position;
+  /// A tensor's rows, from `position` along its third axis and from `column`.
+  template <class T>
+  HeadRows<T> rows_of(const Run& run, const Strided<4>& tensor, int64_t position, int64_t column) const {
+    return {tensor.template find<T>(run, {batch, key_head * group.size, position + query, column}),
+            tensor.strides[1],
+            tensor.strides[2] - group.size * tensor.strides[1],
+            group.reciprocal,
+            head,
+            rows - 1};
   }
 
   const Divisor& group;
   int64_t start = 0;  ///< Of the batch's item, among the positions.
-  int64_t tile, batch, key_head, row, feature, first_key, keys;
+  int64_t tile, batch, key_head, query, feature, first_key, keys;
+  unsigned head;  ///< Of the first row, within its group.
   int rows, features;
 };
 
@@ -84,13 +105,14 @@ class Masking {
       : run_(run), origins_(attention.origins), scale_(attention.scale) {
     constexpr bool is_same_for_rows[] = {false, Masks::is_same_for_rows...};
     const auto& tensors = after<AttentionOperands<Tape::inputs>>(attention).tensors;
-    const Position<4> upper = task.at(row + Scores::row_of(0), task.first_key);
-    const Position<4> lower = task.at(row + Scores::row_of(1), task.first_key);
 #pragma unroll
     for (int input = 1; input < Tape::inputs; ++input) {
-      starts_[0][input] = tensors[input].template find<const char>(run, upper);
-      starts_[1][input] =
-          is_same_for_rows[input] ? starts_[0][input] : tensors[input].template find<const char>(run, lower);
+      auto bytes = task.template rows_of<const char>(run, tensors[input], 0, task.first_key);
+      bytes.head_stride *= tensors[input].head.width;
+      bytes.wrap *= tensors[input].head.width;
+#pragma unroll
+      for (int i = 0; i < Scores::own_rows; ++i)
+        starts_[i][input] = is_same_for_rows[input] ? bytes.first : bytes[row + Scores::row_of(i)];
       key_strides_[input] = tensors[input].column_stride();
     }
   }
@@ -98,7 +120,7 @@ class Masking {
   /// The step starts at `key` and has `keys`, and the warp's scores start at its `column`.
   void apply(Scores& scores, int64_t key, int keys, int column) const {
 #pragma unroll
-    for (int i = 0; i < 2; ++i) {
+    for (int i = 0; i < Scores::own_rows; ++i) {
       const auto results = Tape::template evaluate<count>(
           run_, origins_, Inputs{*this, scores.values[i], i, key, keys, column});
 #pragma unroll
@@ -107,8 +129,9 @@ class Masking {
     if (column + 4 * count <= keys) return;
 #pragma unroll
     for (int j = 0; j < count; ++j) {
-      if (column + Scores::column_of(j) >= keys)
-        scores.values[0][j] = scores.values[1][j] = math::lowest<float>;
+      if (column + Scores::column_of(j) < keys) continue;
+#pragma unroll
+      for (auto& row : scores.values) row[j] = math::lowest<float>;
     }
   }
 
@@ -145,7 +168,7 @@ class Masking {
   const Run& run_;
   const math::Origin* origins_;
   float scale_;
-  const char* starts_[2][Tape::inputs];
+  const char* starts_[Scores::own_rows][Tape::inputs];
   int64_t key_strides_[Tape::inputs];
 };
 
@@ -167,11 +190,9 @@ class AttentionTiles {
   }
 
   AttentionTiles(const AttentionArguments& attention, const Run& run, const AttentionTask<Tiling>& task)
-      : run_(run),
-        task_(task),
-        query_(after<AttentionOperands<1>>(attention).query),
-        depth_(attention.depth) {
+      : task_(task), depth_(attention.depth) {
     const auto& operands = after<AttentionOperands<1>>(attention);
+    query_ = task.template rows_of<const Q>(run, operands.query, task.start, 0);
     key_ = {
         operands.key.template find<const K>(run, {task.batch, task.key_head, task.start + task.first_key, 0}),
         operands.key.row_stride(), 1};
@@ -195,11 +216,9 @@ class AttentionTiles {
 
   void fill_queries(int64_t k) const {
     const int64_t column = k + Queries::own_column();
-    const Matrix<Q> any{query_.template find<const Q>(run_, {task_.batch}),
-                        query_.strides[1] | query_.strides[2], 1};
-    queries().template fill<Tiling::rows, Tiling::threads>(any.has_aligned_chunks(), 1, [&](int row) {
-      return Chunk<Q>{query_.template find<const Q>(run_, task_.at_token(row, 0)) + column,
-                      up_to(chunk_size<Q>, depth_ - column)};
+    const int valid = up_to(chunk_size<Q>, depth_ - column);
+    queries().template fill<Tiling::rows, Tiling::threads>(query_.has_aligned_chunks(), 1, [&](int row) {
+      return Chunk<Q>{query_[row] + column, valid};
     });
   }
 
@@ -212,10 +231,9 @@ class AttentionTiles {
   static constexpr int keys_offset = Tiling::rows * Queries::row_bytes;
   static constexpr int values_offset = keys_offset + Tiling::keys * Keys::row_bytes;
 
-  const Run& run_;
   const AttentionTask<Tiling>& task_;
-  const Strided<4>& query_;
   int64_t depth_;
+  HeadRows<const Q> query_;
   Matrix<K> key_;
   Matrix<V> value_;
 };
@@ -223,14 +241,14 @@ class AttentionTiles {
 /// Leaves a task's weighted sums in shared memory, with a plane for each slice. Calls `enter`.
 template <class Tape, class Q, class K, class V, class Tiling, class... Masks>
 void attend(const AttentionArguments& attention, const Run& run, const AttentionTask<Tiling>& task) {
-  using Scores = Sums<float, 16, Tiling::warp_keys>;
+  using Scores = Sums<float, Tiling::warp_rows, Tiling::warp_keys>;
   const unsigned warp = threadIdx.x / warp_size;
-  const unsigned row = warp % Tiling::row_warps * 16;
+  const unsigned row = warp % Tiling::row_warps * Tiling::warp_rows;
   const unsigned slice = Tiling::slices > 1 ? warp / Tiling::row_warps : 0;
   const unsigned column = slice * Tiling::warp_keys;
   const AttentionTiles<Q, K, V, Tiling> tiles(attention, run, task);
   const Masking<Tape, Scores, Masks...> masking(attention, run, task, row);
-  WeightedSums<Tiling::width> results;
+  WeightedSums<Tiling::warp_rows, Tiling::width> results;
 
   enter();
   if (task.keys > 0) {
@@ -281,7 +299,8 @@ void attention(const AttentionArguments& attention, const Run& run) {
   constexpr int packs = Tiling::width / Weighted::count;
   constexpr int pitch = weighted_pitch<Tiling::width>;
   constexpr int area = Tiling::rows * pitch;
-  const Strided<4>& output = after<AttentionOperands<1>>(attention).tensors[0];
+  const auto& operands = after<AttentionOperands<Tape::inputs>>(attention);
+  fetch_arguments(attention, sizeof operands);
 
 #pragma unroll 1
   for (int64_t index = blockIdx.x; index < attention.tasks; index += gridDim.x) {
@@ -308,12 +327,12 @@ void attention(const AttentionArguments& attention, const Run& run) {
       });
       if (!is_last_to_arrive(run, task.tile, splits)) continue;
     }
+    const auto output = task.template rows_of<Output>(run, operands.tensors[0], task.start, task.feature);
     for_each_pack([&](int row, int column) {
       const Weighted sums =
           splits > 1 ? Weighted(partials + task.tile * splits * area + row * pitch, column, splits, area)
                      : own_sums(row, column);
-      store(convert<Output>(sums.results(attention.zero_nan)),
-            output.template find<Output>(run, task.at_token(row, task.feature + column)), 1,
+      store(convert<Output>(sums.results(attention.zero_nan)), output[row] + column, 1,
             least(task.features - column, Weighted::count));
     });
     __syncthreads();

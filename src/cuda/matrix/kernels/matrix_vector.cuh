@@ -15,6 +15,7 @@ void matrix_vector(const ProductArguments& product, const Run& run) {
   const int own_column = threadIdx.x / warp_size;
   const int own_depth = threadIdx.x % warp_size * count;
   const auto& operands = after<Operands<rank, Tape::inputs>>(product);
+  fetch_arguments(product, sizeof operands + sizeof(Side<rank>));
 
 #pragma unroll 1
   for (int64_t index = blockIdx.x; index < product.tasks; index += gridDim.x) {

@@ -11,6 +11,15 @@ inline float larger(float a, float b) {
   return a;
 }
 
+/// Starts loading a kernel's arguments and `more` bytes after them, all at once. It would otherwise wait for
+/// one after another.
+void fetch_arguments(const auto& head, int more) {
+  constexpr int sector_bytes = 32;
+  if (threadIdx.x * sector_bytes < sizeof head + more)
+    asm volatile(
+        "prefetch.global.L1 [%0];" ::"l"(reinterpret_cast<const char*>(&head) + threadIdx.x * sector_bytes));
+}
+
 template <int rank>
 struct Position {
   int64_t at[rank];
@@ -72,14 +81,21 @@ class Finisher {
 #pragma unroll
     for (int i = 0; i < Tape::inputs; ++i) {
       starts_[i] = tensors[i].template find<char>(run, first);
-      row_strides_[i] = tensors[i].row_stride();
+
       column_strides_[i] = tensors[i].column_stride();
+      row_bytes_[i] = tensors[i].row_stride() * tensors[i].head.width;
     }
   }
 
   /// `bias` may be null.
   void load_bias(const Sum* bias) {
     if (bias != nullptr && valid_ > 0) bias_ = load<count>(bias, 1, valid_);
+  }
+
+  /// A thread finishes one row after another, and would otherwise wait for memory at each.
+  void prefetch(int row) const {
+#pragma unroll
+    for (int i = 1; i < Tape::inputs; ++i) prefetch_line(starts_[i] + row * row_bytes_[i]);
   }
 
   /// `row` counts from the first position's.
@@ -109,14 +125,14 @@ class Finisher {
 
   template <class T, int tensor>
   T* start_of(int row) const {
-    return reinterpret_cast<T*>(starts_[tensor]) + row * row_strides_[tensor];
+    return reinterpret_cast<T*>(starts_[tensor] + row * row_bytes_[tensor]);
   }
 
   const Run& run_;
   const math::Origin* origins_;
   int valid_;
   char* starts_[Tape::inputs];
-  int64_t row_strides_[Tape::inputs];
+  int64_t row_bytes_[Tape::inputs];
   int64_t column_strides_[Tape::inputs];
   Pack<Sum, count> bias_{};
 };

@@ -181,7 +181,7 @@ void sum_tile(const auto& task, const auto& a, const Columns<B, Tiling, right>& 
   await_copies();
   constexpr int pitch = Tiling::columns + row_padding;
   Sum* const plane = reinterpret_cast<Sum*>(shared_memory) + (slice * Tiling::rows + row) * pitch + column;
-  sums.store([&](unsigned i, unsigned j) { return plane + i * pitch + j; });
+  sums.store([&](int i, int j) { return plane + i * pitch + j; });
   __syncthreads();
 }
 
@@ -208,6 +208,7 @@ void product(const ProductArguments& product, const Run& run) {
   constexpr int area = Tiling::rows * Tiling::columns;
   const int column = threadIdx.x % packs * count;
   const auto& operands = after<Operands<rank, Tape::inputs>>(product);
+  fetch_arguments(product, sizeof operands + axes * sizeof(Slide) + sizeof(Side<rank>));
 
 #pragma unroll 1
   for (int64_t index = blockIdx.x; index < product.tasks; index += gridDim.x) {
@@ -219,15 +220,20 @@ void product(const ProductArguments& product, const Run& run) {
     const Sum* const bias = task.template find_bias<Sum>(run, operands.bias, column);
     const int splits = product.splits.size;
     Sum* const partials = splits > 1 ? run.resolve<Sum>(product.partials) + column : nullptr;
-    sum_tile<A, B, Sum>(
-        task, Left(run, operands, task), Columns<B, Tiling, right>(run, task),
-        [&] { prefetch_next_weights(product, index); }, [&] { finisher.load_bias(bias); });
-
     const auto for_each_row = [&](const auto& work) {
 #pragma unroll 1
       for (int row = threadIdx.x / packs; valid > 0 && row < task.rows; row += Tiling::threads / packs)
         work(row);
     };
+    sum_tile<A, B, Sum>(
+        task, Left(run, operands, task), Columns<B, Tiling, right>(run, task),
+        [&] { prefetch_next_weights(product, index); },
+        [&] {
+          finisher.load_bias(bias);
+          if constexpr (Tape::inputs > 1 && Tiling::slices == 1)
+            for_each_row([&](int row) { finisher.prefetch(row); });
+        });
+
     const auto own_sums = [&](int row) {
       return add_planes<count>(reinterpret_cast<const Sum*>(shared_memory) + row * pitch + column,
                                Tiling::slices, Tiling::rows * pitch);

@@ -26,22 +26,29 @@ float combine_row(float value, const auto& combine) { return combine_team(value,
 template <int width>
 inline constexpr int weighted_pitch = width + row_padding;
 
-/// 16 rows, in a warp's registers.
-template <int width>
+/// In a warp's registers.
+template <int rows, int width>
 struct WeightedSums {
-  Sums<float, 16, width> sums;
-  float largest[2] = {math::lowest<float>, math::lowest<float>};
-  float totals[2] = {};  ///< Of this thread's own weights.
+  static constexpr int own_rows = Sums<float, rows, width>::own_rows;
+
+  Sums<float, rows, width> sums;
+  float largest[own_rows];
+  float totals[own_rows] = {};  ///< Of this thread's own weights.
+
+  WeightedSums() {
+#pragma unroll
+    for (float& score : largest) score = math::lowest<float>;
+  }
 
   /// Turns scores into weights, by which the caller is to add values to `sums`. If it `may_skip`, it gives
   /// false when all would be 0.
   template <bool may_skip, int keys>
-  bool weigh(Sums<float, 16, keys>& scores) {
+  bool weigh(Sums<float, rows, keys>& scores) {
     constexpr float vanishing = 104;  // exp(-104) rounds to 0.
-    float highest[2];
+    float highest[own_rows];
     bool matters = false;
 #pragma unroll
-    for (int i = 0; i < 2; ++i) {
+    for (int i = 0; i < own_rows; ++i) {
       highest[i] = scores.values[i][0];
 #pragma unroll
       for (const float score : scores.values[i]) highest[i] = larger(highest[i], score);
@@ -49,7 +56,7 @@ struct WeightedSums {
     }
     if (may_skip && !__any_sync(whole_warp, matters)) return false;
 #pragma unroll
-    for (int i = 0; i < 2; ++i) {
+    for (int i = 0; i < own_rows; ++i) {
       highest[i] = larger(largest[i], combine_row(highest[i], [](float a, float b) { return larger(a, b); }));
       const float reference = reference_for(highest[i]);
       const float factor = weight_of(largest[i], reference);
@@ -63,13 +70,11 @@ struct WeightedSums {
     return true;
   }
 
-  void store(float* rows) const {
-    const auto at = [&](unsigned row, unsigned column) {
-      return rows + row * weighted_pitch<width> + column;
-    };
+  void store(float* first) const {
+    const auto at = [&](int row, int column) { return first + row * weighted_pitch<width> + column; };
     sums.store(at);
 #pragma unroll
-    for (int i = 0; i < 2; ++i) {
+    for (int i = 0; i < own_rows; ++i) {
       const float total = combine_row(totals[i], [](float a, float b) { return a + b; });
       if (lane() % 4 == 0)
         *reinterpret_cast<Pack<float, 2>*>(at(sums.row_of(i), width)) = {largest[i], total};

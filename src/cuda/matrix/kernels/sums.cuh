@@ -41,8 +41,8 @@ struct Sums {
   static constexpr int own_rows = rows / 8;
   static constexpr int own_columns = columns / 4;
 
-  static unsigned row_of(int i) { return i * 8 + lane() / 4; }
-  static unsigned column_of(int j) { return j / 2 * 8 + j % 2 + lane() % 4 * 2; }
+  static int row_of(int i) { return i * 8 + static_cast<int>(lane() / 4); }
+  static int column_of(int j) { return j / 2 * 8 + j % 2 + static_cast<int>(lane() % 4 * 2); }
 
   Sum values[own_rows][own_columns] = {};
 

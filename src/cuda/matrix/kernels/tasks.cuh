@@ -17,6 +17,13 @@ struct Operands {
   Strided<rank> tensors[inputs];  ///< The output, and the epilogue's operands.
 };
 
+/// A part of the right side.
+template <int rank>
+struct Side {
+  Part part;
+  Strided<rank> b;
+};
+
 /// One tile of the output, over one split of the depth.
 template <int rank, int tile_rows, int tile_columns>
 struct Task {
@@ -36,7 +43,7 @@ struct Task {
     rows = least<int64_t>(product.rows - row, tile_rows);
 
     const int64_t column_tile = product.rows_are_inner ? outer : inner;
-    const Side* side = &after<Side>(before_parts);
+    const Side<rank>* side = &after<Side<rank>>(before_parts);
     while (column_tile >= side->part.end_tile) ++side;
     b = &side->b;
     column_in_b = (column_tile - side->part.first_tile) * tile_columns;
@@ -63,12 +70,6 @@ struct Task {
   int rows, columns;
   const Strided<rank>* b;
   int64_t column_in_b;
-
- private:
-  struct Side {
-    Part part;
-    Strided<rank> b;
-  };
 };
 
 /// The task's share of it.
