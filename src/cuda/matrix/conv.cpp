@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "base/error.hpp"
+#include "cuda/matrix/challenges.hpp"
 #include "cuda/matrix/kernels.hpp"
 #include "cuda/matrix/packing.hpp"
 #include "cuda/matrix/product.hpp"
@@ -20,7 +21,7 @@ int64_t in_group(int64_t channels, const math::Conv& conv) {
 }
 int64_t group_inputs(const math::Conv& conv) { return in_group(conv.input_channels, conv); }
 int64_t group_outputs(const math::Conv& conv) { return in_group(conv.output_channels, conv); }
-Windows windows_of(const math::Conv& conv) { return {conv.windows, conv.input_channels}; }
+Windows windows_of(const math::Conv& conv) { return Windows::of(conv.windows, conv.input_channels); }
 
 int64_t count_positions(const math::Conv& conv, int64_t Window::*side) {
   return product_of(std::array{conv.batch, windows_of(conv).count(side)});
@@ -48,6 +49,8 @@ class Filter {
   static int64_t padded(const math::Conv& conv, int64_t size) {
     return round_up(size, std::max(chunk_size_of(conv.input.type), chunk_size_of(type_of(conv))));
   }
+
+  const std::optional<PackedWeights>& weights() const { return weights_; }
 
   /// Adds a step if it is not constant.
   math::Address find(const math::Conv& conv, Steps& steps) const {
@@ -118,6 +121,12 @@ class Implicit {
     product_.launch(factors, steps);
   }
 
+  std::optional<Challenge> challenge(const math::Conv& conv, Device& device) const {
+    const std::optional<PackedWeights>& weights = filter_.weights();
+    if (!weights || padder_) return std::nullopt;
+    return challenge_for(factors_of(conv, weights->address()), conv.epilogue.tape, device);
+  }
+
  private:
   static bool takes_each_position(const Window& window) {
     return window.size == 1 && window.stride == 1 && window.pad_before == 0 && window.pad_after == 0;
@@ -167,11 +176,17 @@ class Conv {
   using Parameters = math::Conv;
 
   Conv(const Parameters& conv, Device& device)
-      : method_(Channelwise::suits(conv) ? Method(Channelwise(conv, device))
+      : device_(device),
+        method_(Channelwise::suits(conv) ? Method(Channelwise(conv, device))
                                          : Method(Implicit(conv, device))) {}
 
   void bind(const Parameters& conv, Steps& steps) const {
     std::visit([&](const auto& method) { method.bind(conv, steps); }, method_);
+  }
+
+  std::optional<Challenge> challenge(const Parameters& conv) const {
+    const auto* implicit = std::get_if<Implicit>(&method_);
+    return implicit != nullptr ? implicit->challenge(conv, device_) : std::nullopt;
   }
 
   static std::string describe(const Parameters& conv, runtime::Stream& /*stream*/) {
@@ -183,6 +198,7 @@ class Conv {
  private:
   using Method = std::variant<Channelwise, Implicit>;
 
+  Device& device_;
   Method method_;
 };
 

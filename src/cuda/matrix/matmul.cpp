@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "cuda/matrix/challenges.hpp"
 #include "cuda/matrix/kernels.hpp"
 #include "cuda/matrix/packing.hpp"
 #include "cuda/matrix/product.hpp"
@@ -49,6 +50,10 @@ class MatMul {
       if (next.size() <= most_prefetched_bytes) factors.next_weights = next;
     }
     product_.launch(factors, steps);
+  }
+
+  std::optional<Challenge> challenge(const Parameters& product) const {
+    return challenge_for(factors_of(product), product.epilogue.tape, device_);
   }
 
   static std::string describe(const Parameters& product, runtime::Stream& /*stream*/) {

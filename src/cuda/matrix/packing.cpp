@@ -102,7 +102,7 @@ PackedWeights::PackedWeights(const math::ConstantView& view, std::span<const int
   const Rearrangement layout{permuted(view.sizes, order), permuted(view.strides, order), view.type, pitch};
   const bool is_ready = layout.changes_nothing() && runtime::covers_weight(view);
   memory_ = is_ready ? device.upload(*view.weight) : pack(view, layout, device);
-  address_ = {static_cast<int64_t>(device_pointer(memory_.get())), weights_base, view.type};
+  address_ = address_of(memory_, view.type);
 }
 
 Padder::Padder(DataType type, int64_t rank, Device& device)

@@ -27,6 +27,10 @@ constexpr int64_t round_up(int64_t count, int64_t size) { return divide_up(count
 /// The elements in a chunk.
 constexpr int chunk_size_of(DataType type) { return chunk_bytes / size_of(type); }
 
+inline math::Address address_of(const ConstMemory& constant, DataType type) {
+  return {static_cast<int64_t>(device_pointer(constant.get())), weights_base, type};
+}
+
 /// Without the float status, which the tape finds itself.
 inline std::span<const math::Operand> operands_of(const math::Epilogue& epilogue, const TapeCode& tape) {
   return std::span(epilogue.operands).first(tape.inputs - 1);

@@ -1,7 +1,5 @@
 #include "cuda/matrix/windows.hpp"
 
-#include <algorithm>
-
 #include "base/error.hpp"
 #include "cuda/matrix/kernels.hpp"
 #include "cuda/tape.hpp"
@@ -25,25 +23,19 @@ struct Pooler {
   }
 
   void bind(const Parameters& pool, Steps& steps) const {
-    kernel.launch({.input = pool.input}, {pool.windows, pool.channels}, pool.batch, pool.output,
+    kernel.launch({.input = pool.input}, Windows::of(pool.windows, pool.channels), pool.batch, pool.output,
                   pool.channels, steps);
   }
 
   static std::string describe(const Parameters& pool, runtime::Stream& /*stream*/) {
     return fmt::format("batch={} channels={} {}", pool.batch, pool.channels,
-                       Windows{pool.windows}.describe());
+                       Windows::of(pool.windows, pool.channels).describe());
   }
 
   WindowKernel kernel;
 };
 
 }  // namespace
-
-Sizes Windows::each(int64_t math::Window::*member) const {
-  Sizes values(axes.size);
-  std::ranges::transform(axes, values.begin(), member);
-  return values;
-}
 
 std::string Windows::describe() const {
   using math::Window;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "cuda/matrix/views.hpp"
 #include "math/kernels.hpp"
 
@@ -7,10 +9,18 @@ namespace supple::cuda {
 
 /// Windows on a dense channels-last input.
 struct Windows {
-  math::Array<math::Window> axes;
+  std::vector<math::Window> axes;
   int64_t input_channels = 0;
 
-  Sizes each(int64_t math::Window::*member) const;
+  static Windows of(math::Array<math::Window> axes, int64_t input_channels) {
+    return {{axes.begin(), axes.end()}, input_channels};
+  }
+
+  Sizes each(int64_t math::Window::*member) const {
+    Sizes values(axes.size());
+    std::ranges::transform(axes, values.begin(), member);
+    return values;
+  }
   int64_t count(int64_t math::Window::*member) const { return product_of(each(member)); }
 
   std::string describe() const;
