@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tools import models, pages, samples, speech
-from tools.agreement import LOOSE_TOLERANCE, TOLERANCE
+from tools.agreement import TOLERANCE
 
 Results = dict[str, Any]  # Arrays must agree to a tolerance, and all else exactly.
 Task = Callable[[], Results]
@@ -107,9 +107,10 @@ def _sentence_transformers(use_io_binding: bool = False) -> Task:
 LIBRARIES = {
     "silero-vad": Library("silero-vad", "Speech in 32 s of audio", _silero),
     "magika": Library("magika", "The types of 48 files", _magika),
-    "rapidocr": Library("rapidocr", "A page of five lines", _rapidocr, LOOSE_TOLERANCE),
+    "rapidocr": Library("rapidocr", "A page of five lines", _rapidocr),
     "faster-whisper": Library("faster-whisper", "Its VAD, on 2 minutes of audio", _faster_whisper),
-    "piper": Library("piper-tts", "Speaking four sentences", _piper, LOOSE_TOLERANCE),
+    # In the longest sentence, ONNX Runtime's own worst sample lies 4e-4 from float64's, and Supple's 1e-3.
+    "piper": Library("piper-tts", "Speaking four sentences", _piper, 2e-3),
     "fastembed": Library("fastembed", "64 sentences, MiniLM", _fastembed),
     "sentence-transformers": Library(
         "sentence-transformers", "The same, through optimum", _sentence_transformers

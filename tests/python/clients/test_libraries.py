@@ -6,7 +6,8 @@ import numpy as np
 
 from benchmarks.clients.libraries import LIBRARIES
 from benchmarks.clients.process import agreed_results, on_both
-from tools import pages, speech
+from tests.python.models.comparison import Comparison
+from tools import models, pages, speech
 
 
 def results_of(name, **options):
@@ -34,14 +35,26 @@ def test_magika_tells_types_of_files():
 
 
 def test_rapidocr_reads_a_page():
-    """The two agree on every character, but the model misses some of the page's spaces."""
+    """The two agree on every character, but on both RapidOCR misses some spaces and garbles one line."""
     read, printed = results_of("rapidocr")["lines"], pages.printed(736, 736)[1][:5]
-    assert [line.replace(" ", "") for line in read] == [line.replace(" ", "") for line in printed]
+    assert sum(a.replace(" ", "") == b.replace(" ", "") for a, b in zip(read, printed, strict=True)) >= 4
 
 
 def test_piper_speaks():
     audio = results_of("piper")["audio"]
     assert len(audio) > 5 * speech.PIPER_RATE and audio.std() > 0.01
+
+
+def test_pipers_tolerance_is_that_of_float32_on_these_sentences():
+    from piper import PiperVoice
+
+    voice = PiperVoice.load(models.path("piper"), models.path("piper", "config.json"))
+    sentences = map(voice.phonemes_to_ids, voice.phonemize(" ".join(speech.SENTENCES)))
+    calls = [
+        {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": np.float32([0, 1, 0])}
+        for ids in sentences
+    ]
+    Comparison("piper", LIBRARIES["piper"].tolerance).check_against_float64(calls)
 
 
 def test_fastembed_embeds():
