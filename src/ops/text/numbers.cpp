@@ -37,7 +37,8 @@ T parse(std::string_view whole) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   if (const auto number = parse_exactly<T>(text)) return *number;
   // An integer may be written with a fraction, and a float may be out of its type's range.
-  if (const auto number = parse_exactly<long double>(text)) {
+  // For this type libstdc++ 12 reads on to a zero byte, which only a copy has.
+  if (const auto number = parse_exactly<long double>(std::string(text))) {
     const auto wide = static_cast<double>(*number);
     if (std::is_floating_point_v<T> || (math::lowest<T> <= *number && *number <= math::highest<T>))
       return math::convert<T>(wide);
