@@ -70,25 +70,29 @@ class Settle {
     for (const Parameters::Constant& constant : settle.constants) constant_kinds_ |= kinds_in(constant);
   }
 
-  /// A kernel's own sums come first, then its tape, then what it stored.
   void bind(const Parameters& settle, Steps& steps) const {
+    constexpr int64_t elements_per_thread = 32;
+    const auto is_scanned = [](const Parameters::Result& result) {
+      return result.source == math::Evidence::scan;
+    };
+    std::vector<Parameters::Result> all(settle.results.begin(), settle.results.end());
+    std::ranges::stable_partition(all, std::not_fn(is_scanned));
     steps.keep_order();
-    std::vector<Parameters::Result> results(settle.results.begin(), settle.results.end());
-    if (results.empty()) results.push_back({math::Evidence::doubts});
-    const auto stored = std::ranges::stable_partition(
-        results, [](const auto& result) { return result.source != math::Evidence::scan; });
-    const Parameters::Result* ends_findings =
-        stored.begin() == results.begin() ? results.data() : &*(stored.begin() - 1);
-    for (const Parameters::Result& result : results) {
-      constexpr int64_t elements_per_thread = 32;
-      const auto& [source, watch, origin, view] = result;
-      const int64_t shared = source == math::Evidence::scan ? count_elements(view) : 0;
-      steps.launch(function_, steps.blocks_for_threads(divide_up(shared, elements_per_thread)),
-                   SettleArguments{origin, watch, constant_kinds_, static_cast<int>(settle.operands.size),
-                                   source, &result == ends_findings});
-      append_view(steps, view);
+    std::span rest(all);
+    do {
+      const std::span results = rest.first(std::min<std::size_t>(rest.size(), most_results));
+      rest = rest.subspan(results.size());
+      int64_t scanned = 0;
+      for (const Parameters::Result& result : results)
+        scanned += is_scanned(result) ? count_elements(result.view) : 0;
+      steps.launch(function_, steps.blocks_for_threads(divide_up(scanned, elements_per_thread)),
+                   SettleArguments{static_cast<int>(results.size()), static_cast<int>(settle.operands.size),
+                                   constant_kinds_, std::ranges::all_of(rest, is_scanned)});
+      for (const Parameters::Result& result : results)
+        steps.append(SettledResult{result.origin, result.watch, result.source});
+      for (const Parameters::Result& result : results) append_view(steps, result.view);
       for (const View& operand : settle.operands) append_view(steps, operand);
-    }
+    } while (!rest.empty());
   }
 
  private:

@@ -66,33 +66,49 @@ inline bool pool_kinds(Control& control, std::uint32_t& kinds) {
   return true;
 }
 
-/// Several blocks share only the scan of what a kernel stored. The rest is rare, and one does it.
+/// Several blocks share only the scans of what a kernel stored. The rest is rare, and one does it.
 inline void settle(const SettleArguments& arguments, const Run& run) {
-  const auto [origin, watch, constant_kinds, operands, source, ends_findings] = arguments;
-  const FloatView* view = &after<FloatView>(arguments);
+  const auto [count, operands, constant_kinds, ends_findings] = arguments;
+  const SettledResult* const results = &after<SettledResult>(arguments);
+  const auto* const views = reinterpret_cast<const FloatView*>(results + count);
   math::FloatStatus& status = *run.status;
   enter();
   std::uint32_t kinds = 0;
-  if (source == math::Evidence::scan) {
-    kinds = scan(*view, run, blockIdx.x, gridDim.x);
-    if (gridDim.x > 1 && !pool_kinds(*run.control, kinds)) return;
-  } else {
-    if (!status.findings.any) return;
-    kinds = status.findings.doubts;
-    if (kinds != 0 && source == math::Evidence::scan_if_doubted) kinds = scan(*view, run, 0, 1);
-  }
-  kinds &= watch;
+  const auto look = [&](bool stored, const auto& find) {
+    const FloatView* view = views;
+    for (int i = 0; i < count; ++i, view = &next(*view)) {
+      if ((results[i].source == math::Evidence::scan) == stored)
+        kinds |= (find(*view, results[i]) & results[i].watch) << i * bits_per_result;
+    }
+    return view;
+  };
+  const FloatView* operand = look(true, [&](const FloatView& view, const SettledResult&) {
+    return scan(view, run, blockIdx.x, gridDim.x);
+  });
+  if (gridDim.x > 1 && !pool_kinds(*run.control, kinds)) return;
+  if (kinds == 0 && !status.findings.any) return;
 
+  const std::uint32_t doubts = status.findings.doubts;
+  look(false, [&](const FloatView& view, const SettledResult& result) {
+    return doubts != 0 && result.source == math::Evidence::scan_if_doubted ? scan(view, run, 0, 1) : doubts;
+  });
   std::uint32_t operand_kinds = constant_kinds;
-  for (int i = 0; kinds != 0 && i < operands; ++i) {
-    view = &next(*view);
-    operand_kinds |= scan(*view, run, 0, 1);
-  }
+  for (int i = 0; kinds != 0 && i < operands; ++i, operand = &next(*operand))
+    operand_kinds |= scan(*operand, run, 0, 1);
   __syncthreads();
   if (threadIdx.x != 0) return;
-  if (source == math::Evidence::scan && ends_findings && status.findings.any) math::settle_findings(status);
-  if (kinds != 0) math::settle_results(status, origin, kinds, operand_kinds);
-  if (source != math::Evidence::scan && ends_findings) math::settle_findings(status);
+
+  // A kernel's own sums come first, then its tape, then what it stored.
+  const auto judge = [&](bool stored) {
+    for (int i = 0; i < count; ++i) {
+      const std::uint32_t found = kinds >> i * bits_per_result & math::non_finite;
+      if (found != 0 && (results[i].source == math::Evidence::scan) == stored)
+        math::settle_results(status, results[i].origin, found, operand_kinds);
+    }
+  };
+  judge(false);
+  if (ends_findings != 0) math::settle_findings(status);
+  judge(true);
 }
 
 inline void get_float_status(const math::GetStatus& get, const Run& run) {

@@ -19,14 +19,23 @@ struct ViewAxis {
   int64_t stride;
 };
 
-/// Judges one of a kernel's results. A view of that follows, and then one of each operand.
-struct SettleArguments {
+struct SettledResult {
   math::Origin origin;
-  std::uint32_t watch;  ///< 0 if there is no result, only findings.
-  std::uint32_t constant_kinds;
-  std::int32_t operands;
+  std::uint32_t watch;
   math::Evidence source;
-  bool ends_findings;  ///< Whether the tape's findings are recorded next, before what the kernel stored.
 };
+
+/// A `SettledResult` follows for each result, those that are scanned last. Then come a view of each, and one
+/// of each operand.
+struct SettleArguments {
+  std::int32_t results;
+  std::int32_t operands;
+  std::uint32_t constant_kinds;
+  std::uint32_t ends_findings;  ///< Whether no later step judges a kernel's own sums.
+};
+
+/// The kinds found in each of a step's results share a word.
+inline constexpr int bits_per_result = 4;
+inline constexpr int most_results = 32 / bits_per_result;
 
 }  // namespace supple::cuda
