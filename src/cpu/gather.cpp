@@ -57,6 +57,18 @@ struct Gather {
             copy(data + (row * from.row + move) * width, from, output + row * to.row * width, to, 1, columns);
           });
     }
+    if (constexpr int64_t most_columns = 2048; route.by_columns && rows > 1 && columns <= most_columns) {
+      int64_t places[most_columns];
+      route.follow_line(stream, offsets, 0, &BlockStrides::column, columns,
+                        [&places, from](int64_t column, int64_t move) {
+                          places[column] = (column * from.column + move) * width;
+                        });
+      for (int64_t row = 0; row < rows; ++row, data += from.row * width, output += to.row * width) {
+        for (int64_t column = 0; column < columns; ++column)
+          std::memcpy(output + column * width, data + places[column], width);
+      }
+      return;
+    }
     for (int64_t row = 0; row < rows; ++row, data += from.row * width, output += to.row * width) {
       route.follow_line(
           stream, offsets, row, &BlockStrides::column, columns, [=](int64_t column, int64_t move) {

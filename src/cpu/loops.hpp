@@ -29,6 +29,9 @@ using Loop = void (*)(const Slot* slots, const std::uint8_t* operands, std::byte
 Loop float32_loop(math::Formula formula);
 Loop element_loop(math::Formula formula, DataType type);
 
+/// For integers of 1 or 2 bytes, and the formulas in which the low bits of a result need no higher ones.
+Loop wrapping_loop(math::Formula formula, int width);
+
 /// Between two compute types, a type and its compute type, or a type and itself; or from float64 to any
 /// float.
 Loop cast_loop(DataType from, DataType to);

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/quantized/step_loops.hpp"
 #include "cpu/tape.hpp"
 #include "cpu/walk.hpp"
 #include "math/kernels.hpp"
@@ -22,6 +23,14 @@ double nanoseconds_per_element(const math::Tape& tape) {
   return total;
 }
 
+/// What a tape does if it only quantizes float32 to uint8, which has a loop of its own.
+std::optional<Requantization::Rounding> rounding_of(const math::Tape& tape) {
+  if (tape.inputs.size != 1 || tape.inputs[0] != DataType::float32) return std::nullopt;
+  const auto found = Requantization::of(tape);
+  // The tape turns NaN into 0.
+  return found && !found->floats && found->rounding.low == 0 ? std::optional(found->rounding) : std::nullopt;
+}
+
 class Map {
  public:
   using Parameters = math::Map;
@@ -36,6 +45,7 @@ class Map {
   Map(const Parameters& map, Device& /*device*/)
       : tape_(map.tape),
         compiled_(map.tape),
+        rounding_(rounding_of(map.tape)),
         output_width_(size_of(map.tape.instructions.back().type)),
         nanoseconds_(nanoseconds_per_element(map.tape)) {
     std::ranges::transform(map.tape.inputs, widths_, size_of);
@@ -59,9 +69,14 @@ class Map {
         const auto [row, column] = args.walk.strides(i);
         inputs[i] = {stream.resolve<void>(args.inputs[i].address + offsets[i] * map.widths_[i]), row, column};
       }
-      map.compiled_.run(inputs, rows, columns,
-                        stream.resolve<void>(args.output + offsets[count] * map.output_width_),
-                        args.walk.strides(count).row);
+      auto* output = stream.resolve<std::uint8_t>(args.output + offsets[count] * map.output_width_);
+      const int64_t stride = args.walk.strides(count).row;
+      if (!map.rounding_ || inputs[0].column_stride != 1)
+        return map.compiled_.run(inputs, rows, columns, output, stride);
+      for (int64_t row = 0; row < rows; ++row) {
+        map.step_loops_.quantize(static_cast<const float*>(inputs[0].data) + row * inputs[0].row_stride,
+                                 columns, *map.rounding_, output + row * stride);
+      }
     };
     args.walk.run(stream.pool(), map.nanoseconds_ * static_cast<double>(args.walk.elements()), compute);
   }
@@ -77,6 +92,8 @@ class Map {
  private:
   math::Tape tape_;
   CompiledTape compiled_;
+  std::optional<Requantization::Rounding> rounding_;
+  const StepLoops& step_loops_ = StepLoops::chosen();
   int widths_[math::max_tape_inputs] = {};
   int output_width_;
   double nanoseconds_;

@@ -16,6 +16,7 @@ class Route {
   Route(const math::Gather& gather, runtime::Binder& binder) : gather(gather), walk(walk_of(gather, binder)) {
     for (int i = 0; i < gather.indices.size; ++i) {
       by_rows = by_rows && walk.strides(first_index_operand + i).column == 0;
+      by_columns = by_columns && walk.strides(first_index_operand + i).row == 0;
     }
   }
 
@@ -50,7 +51,8 @@ class Route {
 
   const math::Gather& gather;
   Walk walk;
-  bool by_rows = true;  ///< Whether the indices stay the same all along a row.
+  bool by_rows = true;     ///< Whether the indices stay the same all along a row.
+  bool by_columns = true;  ///< Whether they are the same in each row.
 
  private:
   using Index = math::Gather::Index;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "base/error.hpp"
@@ -45,6 +46,19 @@ struct Step {
 
 int64_t round_up_to_group(int64_t count) { return (count + group_size - 1) & -group_size; }
 
+/// Whether the tape widens integers of 1 or 2 bytes only to wrap its result round to their width again.
+bool wraps_round(const math::Tape& tape) {
+  if (tape.instructions.empty()) return false;
+  const int width = size_of(tape.instructions.back().type);
+  const auto is_alike = [=](DataType type) { return is_integer(type) && size_of(type) == width; };
+  return width <= 2 && std::ranges::all_of(tape.inputs, is_alike) &&
+         std::ranges::all_of(tape.instructions, [&](const math::Instruction& step) {
+           return (step.type == DataType::int32 || is_alike(step.type)) &&
+                  (step.formula == Formula::Cast || step.formula == Formula::Constant ||
+                   wrapping_loop(step.formula, width) != nullptr);
+         });
+}
+
 /// Turns a tape's instructions into loops over numbered slots: first the inputs, then the other values.
 struct Translation {
   explicit Translation(const math::Tape& tape) : types(tape.inputs.begin(), tape.inputs.end()) {
@@ -52,6 +66,7 @@ struct Translation {
         tape.inputs.size <= math::max_tape_inputs && tape.instructions.size <= math::max_tape_instructions,
         "a tape of {} inputs and {} instructions is too long", tape.inputs.size, tape.instructions.size);
     std::array<bool, math::max_tape_inputs + math::max_tape_instructions> finite{};
+    if (wraps_round(tape)) narrow_type = tape.instructions.back().type;
     std::vector<std::uint8_t> slot_of_value;
     for (int input = 0; input < tape.inputs.size; ++input) slot_of_value.push_back(input);
     for (const math::Instruction& instruction : tape.instructions) {
@@ -80,11 +95,15 @@ struct Translation {
   }
 
   std::uint8_t add(const math::Instruction& instruction, const std::vector<std::uint8_t>& slot_of_value) {
-    if (instruction.formula == Formula::Constant) return add_constant(instruction);
+    if (instruction.formula == Formula::Constant)
+      return add_constant(instruction.bits, narrow_type.value_or(instruction.type));
     const math::FormulaInfo& info = info_of(instruction.formula);
     std::array<std::uint8_t, 3> operands{};
     for (int i = 0; i < 3; ++i) operands[i] = slot_of_value[instruction.operands[i < info.arity ? i : 0]];
-    if (instruction.formula == Formula::Cast) return add_cast(operands[0], instruction.type);
+    if (instruction.formula == Formula::Cast)
+      return narrow_type ? operands[0] : add_cast(operands[0], instruction.type);
+    if (narrow_type)
+      return add_step(wrapping_loop(instruction.formula, size_of(*narrow_type)), operands, *narrow_type);
     const DataType type = types[operands[info.arity - 1]];
     const Loop loop = type == DataType::float32 ? float32_loop(instruction.formula)
                                                 : element_loop(instruction.formula, type);
@@ -92,11 +111,11 @@ struct Translation {
     return add_step(loop, operands, instruction.type);
   }
 
-  std::uint8_t add_constant(const math::Instruction& instruction) {
-    const int width = size_of(instruction.type);
+  std::uint8_t add_constant(std::uint64_t bits, DataType type) {
+    const int width = size_of(type);
     Repeated& copies = constants.emplace_back();
-    for (int i = 0; i < group_size; ++i) std::memcpy(copies.bytes + i * width, &instruction.bits, width);
-    return constant_slots.emplace_back(add_slot(instruction.type));
+    for (int i = 0; i < group_size; ++i) std::memcpy(copies.bytes + i * width, &bits, width);
+    return constant_slots.emplace_back(add_slot(type));
   }
 
   std::uint8_t add_cast(std::uint8_t slot, DataType to) {
@@ -116,7 +135,8 @@ struct Translation {
     return static_cast<std::uint8_t>(types.size() - 1);
   }
 
-  std::vector<DataType> types;  ///< Of each slot.
+  std::optional<DataType> narrow_type;  ///< All is computed in this, if the tape `wraps_round`.
+  std::vector<DataType> types;          ///< Of each slot.
   std::vector<Step> steps;
   Step sums{};  ///< Watches input 0, if it has a screen.
   bool is_watched = false;

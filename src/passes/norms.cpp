@@ -165,6 +165,23 @@ Placed unshifted(Placed shifted, Placed total, Value result) {
   return {};
 }
 
+/// Whether lowering is likely to lay `x` out as a convolution does, with axis 1 innermost.
+bool lies_channels_last(Value x) {
+  constexpr int max_steps = 32;
+  for (int step = 0; step < max_steps && x.rank() >= 3 && x.producer() != nullptr; ++step) {
+    if (const auto* op = x.as<ir::Transpose>()) return op->order[1] == x.rank() - 1;
+    if (x.as<ir::Conv>() != nullptr) return true;
+    const ir::Values& inputs = x.producer()->inputs;
+    const auto source = std::ranges::find_if(inputs, [&](Value input) {
+      return input && input.rank() >= 3 && input.size(1) == x.size(1) && input.size(2) != 1;
+    });
+    if (source == inputs.end() || (x.as<ir::Map>() == nullptr && !moves_elements(*x.producer())))
+      return false;
+    x = *source;
+  }
+  return false;
+}
+
 }  // namespace
 
 Value match_norm(Value value, const Uses&) {
@@ -194,6 +211,23 @@ Value absorb_norm_factor(Value value, const Uses& uses) {
     return with_inputs(norm, std::move(inputs));
   }
   return {};
+}
+
+Value normalize_across_channels(Value value, const Uses&) {
+  constexpr int64_t fewest_channels = 16;
+  const auto* op = value.as<ir::Normalize>();
+  if (op == nullptr || value.rank() != 3 || value.input(1) || value.input(2) ||
+      value.input(0).type() != DataType::float32 || value.size(1).range().low < fewest_channels ||
+      !lies_channels_last(value.input(0))) {
+    return {};
+  }
+  const Value x = value.input(0);
+  const Value mean = op->center ? ir::mean(x, {2}) : Value();
+  // Made once for each of its two users, which then take it in, so that it is never stored.
+  const auto centered = [&] { return mean ? x - mean : x; };
+  const Value deviation = centered();
+  const Value spread = ir::apply(Formula::Sqrt, {ir::mean(deviation * deviation, {2}) + op->epsilon});
+  return centered() * ir::apply(Formula::Reciprocal, {spread});
 }
 
 Value match_softmax(Value value, const Uses&) {

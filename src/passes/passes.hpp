@@ -56,6 +56,8 @@ ir::Value match_activation(ir::Value value, const Uses& uses);
 ir::Value match_norm(ir::Value value, const Uses& uses);
 /// A scale or a bias after a norm goes into it.
 ir::Value absorb_norm_factor(ir::Value value, const Uses& uses);
+/// An instance norm between convolutions becomes sums and elementwise work, which need no change of layout.
+ir::Value normalize_across_channels(ir::Value value, const Uses& uses);
 /// Softmax and its logarithm.
 ir::Value match_softmax(ir::Value value, const Uses& uses);
 

@@ -18,6 +18,7 @@ void optimize(ir::Module& module, const HasKernel& has_kernel, Padding padding) 
   rewrite(module, {match_activation, match_norm, match_softmax});
   rewrite(module, {simplify_view, absorb_norm_factor, expand_half_power, match_attention, simplify_attention,
                    look_up_one_hot, fold_into_table});
+  rewrite(module, {normalize_across_channels});
   fold_constants(module);
   hoist_invariants(module);
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/interruption.hpp"
 
 namespace supple::passes {
 
@@ -46,6 +47,7 @@ class Rewriter {
     std::vector<Node*> pending(graph.nodes.rbegin(), graph.nodes.rend());
     graph.nodes.clear();
     while (!pending.empty()) {
+      Interruptible::check_in();
       Node& node = *pending.back();
       pending.pop_back();
       if (is_unused(node)) continue;

@@ -263,6 +263,19 @@ def test_repeated_heads_are_found_in_keys_that_are_transposed_as_matrices(g):
     assert "expand" not in supple.load(g.model([y]).SerializeToString()).inspect("optimized")
 
 
+@pytest.mark.parametrize("spatial", [("c",), ("b", "c")])
+def test_an_instance_norm_between_convolutions_needs_no_change_of_layout(g, spatial):
+    def conv(x):
+        return g.node("Conv", x, g.weight(16, 16, *[1] * len(spatial)))
+
+    def norm(x):
+        return g.node("InstanceNormalization", x, g.weight(16), g.weight(16))
+
+    x = g.input("a", 16, *spatial)
+    assert not any(kernel.startswith("normalize") for kernel in kernels(conv(norm(conv(x) + 30))))
+    assert any(kernel.startswith("normalize") for kernel in kernels(norm(x)))
+
+
 def test_attention_whose_weights_are_an_output_is_not_fused(g):
     q, k, v = (g.input(1, 2, 3, 4) for _ in range(3))
     weights = (q @ swapped(k)).softmax()

@@ -10,6 +10,7 @@
 #include "cpu/matrix/arena.hpp"
 #include "cpu/matrix/panels.hpp"
 #include "cpu/matrix/schedule.hpp"
+#include "runtime/constant_views.hpp"
 
 namespace supple::cpu {
 namespace {
@@ -110,7 +111,7 @@ int PackedWords::append(const math::ConstantView& view, int64_t groups, DataType
                 layout.pack(original + view.offset * size_of(view.type), layout.panel(index, memory.get()));
               });
     Weight::Packed form{memory};
-    if (covers_weight(view)) {
+    if (runtime::covers_weight(view)) {
       form.unpack = [layout](const std::byte* packed, std::byte* target) {
         for (int64_t index = 0; index < layout.panel_count(); ++index)
           layout.unpack(layout.panel(index, packed), target);

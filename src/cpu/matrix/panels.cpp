@@ -12,6 +12,7 @@
 #include "cpu/matrix/schedule.hpp"
 #include "cpu/parallel.hpp"
 #include "math/elements.hpp"
+#include "runtime/constant_views.hpp"
 
 namespace supple::cpu {
 namespace {
@@ -188,7 +189,7 @@ void PackedWeights::append(const math::ConstantView& view, int64_t groups, DataT
     const Memory memory = allocate_for_weights(device, layout.size_in_bytes());
     layout.pack(original + view.offset * size_of(view.type), memory.get(), device.pool());
     Weight::Packed form{memory};
-    if (!layout.widens() && covers_weight(view)) form.unpack = unpacker(view, groups, type, tiles);
+    if (!layout.widens() && runtime::covers_weight(view)) form.unpack = unpacker(view, groups, type, tiles);
     return form;
   };
   const std::string key = key_of(fmt::format("{} groups of {} panels", groups, name_of(type)), view, tiles);
@@ -199,20 +200,6 @@ void PackedWeights::append(const math::ConstantView& view, int64_t groups, DataT
     panels_.push_back(layout.panel(index, packed));
     panels_.back().column += first_column;
   }
-}
-
-bool covers_weight(const math::ConstantView& view) {
-  std::vector<std::pair<int64_t, int64_t>> axes;
-  for (int64_t axis = 0; axis < view.sizes.size; ++axis) {
-    if (view.sizes[axis] != 1) axes.emplace_back(view.strides[axis], view.sizes[axis]);
-  }
-  std::ranges::sort(axes);
-  int64_t count = 1;
-  for (const auto& [stride, size] : axes) {
-    if (stride != count) return false;
-    count *= size;
-  }
-  return view.offset == 0 && count * size_of(view.type) == view.weight->size_in_bytes();
 }
 
 DataType narrowest_type(Weight& weight, DataType type, Device& device) {

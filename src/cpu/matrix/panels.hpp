@@ -104,9 +104,6 @@ class PackedWeights {
   std::vector<Panel> panels_;
 };
 
-/// Whether the view names each element of its weight once.
-bool covers_weight(const math::ConstantView& view);
-
 /// The 16-bit type that loses nothing of any element of a weight of floats; otherwise its own `type`. Many
 /// float32 files hold weights that were trained in 16 bits.
 DataType narrowest_type(Weight& weight, DataType type, Device& device);

@@ -69,7 +69,9 @@ const WinogradForm* choose_form(const math::Conv& conv, double direct_speed) {
   double least = 0.85 / direct_speed * product_cost(taps, batch * height * width, inputs, outputs);
   for (const WinogradForm& form : WinogradForm::all()) {
     const bool is_cut = down.size == 1 && form.across.taps < across.size;
-    if (form.down.taps != down.size || (form.across.taps != across.size && !is_cut)) continue;
+    if (form.down.taps != down.size || (form.across.taps != across.size && !is_cut) ||
+        !form.is_accurate_for(inputs))
+      continue;
     const int64_t tiles = batch * divide_up(height, form.down.outputs()) *
                           bundles_across(form, width, across.dilation) * across.dilation;
     if (const double cost = winograd_cost(form, segments_of(form, taps), tiles, inputs, outputs);

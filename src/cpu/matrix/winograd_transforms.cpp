@@ -151,8 +151,10 @@ std::span<const WinogradForm> winograd_forms() {
   static constexpr WinogradForm forms[] = {
       form<WinogradAxis{3, 6}, WinogradAxis{3, 6}>, form<WinogradAxis{3, 4}, WinogradAxis{3, 6}>,
       form<WinogradAxis{3, 4}, WinogradAxis{3, 4}>, form<WinogradAxis{5, 6}, WinogradAxis{5, 6}>,
-      form<WinogradAxis{}, WinogradAxis{3, 8}>,     form<WinogradAxis{}, WinogradAxis{5, 10}>,
-      form<WinogradAxis{}, WinogradAxis{6, 10}>,    form<WinogradAxis{}, WinogradAxis{7, 10}>};
+      form<WinogradAxis{}, WinogradAxis{3, 6}>,     form<WinogradAxis{}, WinogradAxis{3, 8}>,
+      form<WinogradAxis{}, WinogradAxis{4, 8}>,     form<WinogradAxis{}, WinogradAxis{5, 8}>,
+      form<WinogradAxis{}, WinogradAxis{5, 10}>,    form<WinogradAxis{}, WinogradAxis{6, 10}>,
+      form<WinogradAxis{}, WinogradAxis{7, 10}>};
   return forms;
 }
 

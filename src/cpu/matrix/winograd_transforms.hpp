@@ -63,6 +63,12 @@ struct WinogradForm {
   /// Returns whether all the sums were finite.
   bool (*transform_output)(const WinogradOutput& output);
 
+  /// Rounding errors more than double with each further pair of points, and grow with the number of channels
+  /// that are summed. So a wide layer gets only as many points as save it half of its multiplications.
+  bool is_accurate_for(int64_t channels) const {
+    return channels <= 128 || across.points <= (across.taps == 3 ? 6 : 8);
+  }
+
   int64_t points() const { return down.points * across.points; }
   int64_t taps() const { return down.taps * across.taps; }
 

@@ -52,9 +52,9 @@ Steps StepSource::of(const math::IntegerProduct& product, const StepLoops& loops
   const float scale = range == 0 ? 1 : range / UINT8_MAX;
   const float low = -all.low;
   std::uint8_t zero_point = 0;
-  loops.quantize(&low, 1, scale, 0, &zero_point);
+  loops.quantize(&low, 1, {scale, 0, 0, UINT8_MAX}, &zero_point);
   share([&](int64_t first, int64_t count, int) {
-    loops.quantize(x + first, count, scale, zero_point, steps + first);
+    loops.quantize(x + first, count, {scale, static_cast<float>(zero_point), 0, UINT8_MAX}, steps + first);
   });
   return {steps, zero_point, scale};
 }

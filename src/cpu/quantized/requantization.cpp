@@ -22,8 +22,11 @@ class Reader {
       return std::nullopt;
     take(value, Formula::Add, {&found.zero_point});
     if (!take(value, Formula::Round)) return std::nullopt;
-    if (!take(value, Formula::Div, {&found.scale}) && take(value, Formula::Mul, {&found.scale}))
+    if (!take(value, Formula::Div, {&found.scale}) && take(value, Formula::Mul, {&found.scale})) {
+      // Only a power of two has an exact reciprocal.
+      if (int exponent = 0; std::frexp(found.scale, &exponent) != 0.5F) return std::nullopt;
       found.scale = 1 / found.scale;
+    }
     const auto is_step = [](float x) { return 0 <= x && x <= UINT8_MAX && x == std::floor(x); };
     if (!is_step(found.zero_point) || !is_step(found.low) || !is_step(found.high) || found.low > found.high ||
         !std::isnormal(found.scale) || found.scale < 0) {

@@ -67,10 +67,10 @@ HWY_FLATTEN void find_extremes(const float* x, int64_t count, Extremes& so_far) 
             std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(IntTag(), high)))};
 }
 
-HWY_FLATTEN void quantize(const float* x, int64_t count, float scale, int zero_point, std::uint8_t* steps) {
-  const Rounder rounder({scale, static_cast<float>(zero_point), 0, UINT8_MAX});
+HWY_FLATTEN void quantize(const float* x, int64_t count, Requantization::Rounding how, std::uint8_t* steps) {
+  const Rounder rounder(how);
   for_each_vector(count, [&](int64_t start, int64_t size) HWY_ATTR {
-    rounder.store(load_first(x + start, size) / broadcast(scale), steps + start, size);
+    rounder.store(load_first(x + start, size) / broadcast(how.scale), steps + start, size);
   });
 }
 

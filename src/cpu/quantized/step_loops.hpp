@@ -25,8 +25,8 @@ struct Extremes {
 
 struct StepLoops {
   void (*find_extremes)(const float* x, int64_t count, Extremes& so_far);
-  /// A NaN becomes 0.
-  void (*quantize)(const float* x, int64_t count, float scale, int zero_point, std::uint8_t* steps);
+  /// A NaN becomes the lowest step.
+  void (*quantize)(const float* x, int64_t count, Requantization::Rounding how, std::uint8_t* steps);
   std::uint32_t (*add_up)(const std::uint8_t* steps, int64_t count);
 
   /// Takes from each sum its row's total times its column's zero point.

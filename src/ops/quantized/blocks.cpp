@@ -1,23 +1,19 @@
 // ONNX Runtime's operators on weights of a few bits, with a scale for each block.
 
+#include "ops/microsoft/standard.hpp"
 #include "ops/quantized/steps.hpp"
 
 namespace supple::ops {
 namespace {
 
 using namespace ir;
+using microsoft::read_positive;
 
 int read_bits(Attributes& attributes) {
   const int64_t bits = attributes.integer("bits", 4);
   require<UnsupportedError>(bits == 2 || bits == 4 || bits == 8,
                             "bits is {}, and only 2, 4 and 8 are supported", bits);
   return static_cast<int>(bits);
-}
-
-int64_t read_positive(Attributes& attributes, const char* name) {
-  const int64_t value = attributes.get<int64_t>(name);
-  require<ModelError>(value > 0, "{} must be positive, not {}", name, value);
-  return value;
 }
 
 Value middle_step(Module& module, int bits) { return scalar(module, DataType::uint8, 1 << (bits - 1)); }

@@ -1,16 +1,14 @@
 // ONNX Runtime's quantized forms of float operators. Each dequantizes its inputs and does the float
 // operator's work.
 
+#include "ops/microsoft/standard.hpp"
 #include "ops/quantized/steps.hpp"
 
 namespace supple::ops {
 namespace {
 
 using namespace ir;
-
-Expansion float_form(const char* name, Attributes& attributes) {
-  return standard_operators().find(name)->parse(attributes);
-}
+using microsoft::parse_as;
 
 Values run_on(const Expansion& expansion, const Call& call, Values inputs) {
   return expansion({call.module, std::move(inputs), call.expand});
@@ -50,7 +48,7 @@ Expansion binary(Formula formula) {
 }
 
 Expansion pooling(const char* name, Attributes& attributes) {
-  const Expansion pool = float_form(name, attributes);
+  const Expansion pool = parse_as(name, attributes);
   if (!attributes.flag("channels_last")) return unary(pool);
   return unary([pool](const Call& call) -> Values {
     require_rank_at_least(call[0], 3, "X");
@@ -71,7 +69,7 @@ Expansion softmax_operator(Attributes& attributes) {
 }
 
 Expansion concat_operator(Attributes& attributes) {
-  return [join_parts = float_form("Concat", attributes)](const Call& call) {
+  return [join_parts = parse_as("Concat", attributes)](const Call& call) {
     require<ModelError>(call.inputs.size() % 3 == 2, "each input needs a scale and a zero point");
     Values parts;
     for (std::size_t index = 2; index < call.inputs.size(); index += 3) {
@@ -87,7 +85,7 @@ Values where_operator(const Call& call) {
 
 /// The activations stay float32, which is closer to the model that was quantized.
 Expansion lstm_operator(Attributes& attributes) {
-  return [lstm = float_form("LSTM", attributes)](const Call& call) {
+  return [lstm = parse_as("LSTM", attributes)](const Call& call) {
     Values inputs(8);
     for (std::size_t index = 0; index < inputs.size(); ++index) inputs[index] = call[index];
     for (const int index : {1, 2}) {
@@ -103,16 +101,41 @@ Expansion lstm_operator(Attributes& attributes) {
   };
 }
 
+Expansion attention_operator(Attributes& attributes) {
+  return [attention = parse_as("com.microsoft::Attention", attributes)](const Call& call) {
+    const Value x = dequantize(call[0], as_scalar(call[3], "input_scale"), zero_point_at(call, 6));
+    const DataType type = call[2].type();
+    return run_on(
+        attention, call,
+        {cast(x, type), cast(dequantize(call[1], call[4], call[7]), type), call[2], call[5], call[8]});
+  };
+}
+
+Expansion embedding_operator(Attributes& attributes) {
+  return [embed = parse_as("com.microsoft::EmbedLayerNormalization", attributes)](const Call& call) {
+    Values inputs{call[0], call[1]};
+    for (std::size_t index = 2; index < 7; ++index) {
+      inputs.push_back(call[index] ? dequantize(call[index], as_scalar(required(call, index + 6), "a scale"),
+                                                zero_point_at(call, index + 11))
+                                   : Value());
+    }
+    inputs.push_back(call[7]);
+    return run_on(embed, call, std::move(inputs));
+  };
+}
+
 }  // namespace
 
 void add_linear_forms(Registry& ops) {
+  ops.add("com.microsoft::QAttention", {.inputs = 5, .optional = 4, .outputs = 2}, attention_operator);
+  ops.add("com.microsoft::QEmbedLayerNormalization", {.optional = 17, .outputs = 2}, embedding_operator);
   constexpr Signature one_input{.inputs = 2, .optional = 3};
   constexpr Signature two_inputs{.inputs = 2, .optional = 6};
   ops.add("com.microsoft::QLinearAdd", two_inputs, binary(Formula::Add));
   ops.add("com.microsoft::QLinearMul", two_inputs, binary(Formula::Mul));
   for (const char* name : {"Sigmoid", "LeakyRelu"}) {
     ops.add(fmt::format("com.microsoft::QLinear{}", name), one_input,
-            [name](Attributes& attributes) { return unary(float_form(name, attributes)); });
+            [name](Attributes& attributes) { return unary(parse_as(name, attributes)); });
   }
   for (const char* name : {"AveragePool", "GlobalAveragePool"}) {
     ops.add(fmt::format("com.microsoft::QLinear{}", name), one_input,

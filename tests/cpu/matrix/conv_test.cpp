@@ -119,6 +119,12 @@ TEST(Conv, StaysAccurateThroughWinogradsTransforms) {
   check({1, 1, 64, 48, {window(3, 1), same(41, 7)}}, "winograd_1x4");
 }
 
+TEST(Conv, TransformsWideLayersWithFewerPoints) {
+  check({1, 1, 192, 40, {same(200, 3)}}, "winograd_1x4");
+  check({1, 1, 192, 40, {same(200, 5)}}, "winograd_1x4");
+  check({1, 1, 192, 70, {same(200, 7)}}, "winograd_1x5");
+}
+
 TEST(Conv, TransformsDilatedAndLongFilters) {
   for (const Ending ending : {Ending::add_relu, Ending::multiply_negate}) {
     check({2, 1, 40, 70, {window(333, 7, 1, 5, 15, 2)}, ending}, "winograd_1x4");

@@ -13,6 +13,8 @@ from small_graphs import Graph, check
 
 import supple
 
+pytestmark = pytest.mark.cpu_only
+
 PRODUCT = "quantized_product"
 BYTES = [np.uint8, np.int8]
 

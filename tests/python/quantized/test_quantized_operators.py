@@ -91,6 +91,7 @@ def test_a_zero_point_for_each_row(g):
     check(g, g.MatMulInteger(g.input(a), b, zeros), expected=[(a.astype(np.int32) - zeros[:, None]) @ b])
 
 
+@pytest.mark.cpu_only
 def test_products_that_give_floats(g):
     b, scales, zeros, bias = g.bytes(np.uint8, 24, 10), g.scales(10), g.bytes(np.uint8, 10), g.floats(10)
     steps = g.input(g.bytes(np.uint8, 2, 3, 24))
@@ -115,6 +116,24 @@ def test_a_quantized_lstm_is_the_lstm_of_its_weights(g, per_channel):
     )
     check(g, y, expected=exact)
     check(g, y, tolerance=0.03)  # ONNX Runtime also rounds the activations.
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("columns", [(), (48,)])
+def test_attention_multiplies_in_integers(g, columns):
+    steps, scale, zero_point = g.DynamicQuantizeLinear(g.input(g.floats(2, 5, 16)), outputs=3)
+    weights, scales, zeros = g.bytes(np.int8, 16, 48), g.scales(*columns) / 4, np.zeros(columns, np.int8)
+    lengths = g.input(np.array([5, 3], np.int32))
+    y = g.ms_QAttention(steps, weights, g.floats(48), scale, scales, lengths, zero_point, zeros, num_heads=2)
+    assert check(g, y)[0] == "quantized_product"
+
+
+def test_embedding(g):
+    ids, segments = (g.input(g.random.integers(0, count, (2, 5), np.int32)) for count in (9, 2))
+    tables = [g.bytes(np.uint8, *shape) for shape in [(9, 8), (6, 8), (2, 8), (8,), (8,)]]
+    factors = [g.scales() for _ in tables] + [g.bytes(np.uint8) for _ in tables]
+    mask = g.input(np.array([[1, 1, 1, 0, 0], [1] * 5], np.int32))
+    check(g, *g.ms_QEmbedLayerNormalization(ids, segments, *tables, mask, *factors, outputs=2))
 
 
 def test_n_bits_with_float_zero_points_and_reordered_groups(g):
@@ -236,3 +255,24 @@ def test_what_onnx_runtime_writes(g, tmp_path, form, optimized):
         (actual,) = supple.load(path, optimize=optimize).run(g.feeds).values()
         # A step that rounds the other way in one layer may move the last by one of its own.
         np.testing.assert_allclose(actual, expected, rtol=0, atol=1.1 * np.ptp(expected) / 255)
+
+
+@pytest.mark.parametrize("activation", ["Identity", "Relu"])
+@pytest.mark.parametrize("scale", [0.25, 0.3])
+def test_quantizing_rounds_halves_to_even_and_saturates(g, activation, scale):
+    x = np.float32([[*np.arange(-40, 80, 0.125), np.inf, -np.inf, np.nan, 1e30]] * 2)
+    y = g.QuantizeLinear(getattr(g, activation)(g.input(x)), scale, np.uint8(51))
+    steps = np.rint((np.maximum(x, 0) if activation == "Relu" else x) / np.float32(scale)) + 51
+    (actual,) = supple.load(g.model(y).SerializeToString()).run(g.feeds).values()
+    np.testing.assert_array_equal(actual, np.nan_to_num(steps.clip(0, 255)))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+@pytest.mark.parametrize("last", ["BitwiseXor", "Max"])
+def test_arithmetic_on_narrow_integers_wraps_round(g, dtype, last):
+    a, b = (g.random.integers(0, 1 << 16, shape).astype(dtype) for shape in [(3, 150), (3, 1)])
+    x, y = g.input(a), g.input(b)
+    z = getattr(g, last)(g.Mul(g.Sub(g.Add(x, y), dtype(77)), x), y)
+    (actual,) = supple.load(g.model(z).SerializeToString()).run(g.feeds).values()
+    expected = (np.maximum if last == "Max" else np.bitwise_xor)((a + b - dtype(77)) * a, b)
+    np.testing.assert_array_equal(actual, expected, strict=True)
