@@ -96,6 +96,8 @@ struct Scatter {
   static constexpr const char* name = "scatter";
   Axes sources;
   std::optional<math::Reducer> reducer;
+  /// What the data holds at those places means nothing, so carried state may be written where it lies.
+  bool fills_gaps = false;
   bool operator==(const Scatter&) const = default;
 };
 

@@ -114,7 +114,7 @@ void Emitter::append(const ir::Node& node) {
   const Value result = node.outputs[0];
   Layout whole = layout(node.inputs[0]);
   whole.sizes = result.shape();
-  copy_parts(result, 1, whole);
+  node.as<ir::Scatter>() != nullptr ? scatter_into(whole, result) : copy_parts(result, 1, whole);
   define(result, whole);
 }
 
@@ -145,10 +145,16 @@ Layout Emitter::lower(const ir::Gather& op, Value result) {
   return output;
 }
 
-Layout Emitter::lower(const ir::Scatter& op, Value result) {
+Layout Emitter::lower(const ir::Scatter&, Value result) {
+  Layout output = clone(layout(result.input(0)), row_major(result.rank()));
+  scatter_into(output, result);
+  return output;
+}
+
+void Emitter::scatter_into(const Layout& output, Value result) {
+  const ir::Scatter& op = *result.as<ir::Scatter>();
   const Layout updates = dense(result.input(1));
   const auto indices = index_layouts(std::span(result.producer()->inputs).subspan(2), updates.sizes);
-  Layout output = clone(layout(result.input(0)), row_major(result.rank()));
   auto [launch, kernel] = start<math::Scatter>(updates);
   kernel = {.combines = op.reducer.has_value(),
             .reducer = op.reducer.value_or(math::Reducer{}),
@@ -156,7 +162,6 @@ Layout Emitter::lower(const ir::Scatter& op, Value result) {
   launch.read(kernel.route.output, updates);
   set_route(launch, kernel.route, output, op.sources, indices, updates.sizes);
   launch.write(kernel.route.data.address, output);
-  return output;
 }
 
 void Emitter::copy(const Layout& source, const Layout& target) {

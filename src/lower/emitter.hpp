@@ -21,7 +21,7 @@ class Emitter {
   void close_region() { is_open_ = false; }
 
   void emit(const ir::Node& node);
-  /// For a `Concat` whose first part already lies where the whole will.
+  /// For a `Concat` whose first part already lies where the whole will, or a `Scatter` into such.
   void append(const ir::Node& node);
 
   /// Gives the slot of a value that is opaque, or whose size a custom operator decides.
@@ -74,6 +74,7 @@ class Emitter {
   Layout lower(const ir::Concat& op, ir::Value result);
   Layout lower(const ir::Gather& op, ir::Value result);
   Layout lower(const ir::Scatter& op, ir::Value result);
+  void scatter_into(const Layout& output, ir::Value result);
   std::vector<Layout> index_layouts(std::span<const ir::Value> indices, const Shape& shape);
   void copy(const Layout& source, const Layout& target);
   /// Copies the parts of a `Concat` from number `first` on.

@@ -23,6 +23,15 @@ struct Target {
   bool needs_label = true;
 };
 
+int64_t count_uses(const ir::Graph& graph, Value value) {
+  int64_t count = std::ranges::count(graph.outputs, value);
+  for (const ir::Node* node : graph.nodes) {
+    count += std::ranges::count(node->inputs, value);
+    for (const ir::Graph& inner : node->graphs) count += count_uses(inner, value);
+  }
+  return count;
+}
+
 class Lowering {
  public:
   Lowering(ir::Module& module, const Options& options)
@@ -39,7 +48,7 @@ class Lowering {
     }
     for (const auto& [input, output] : options_.carried) {
       program_->bases[program_->inputs[input].slot] = BaseKind::state;
-      try_append(graph.inputs[input], program_->inputs[input], graph.outputs[output], output);
+      try_append(graph, graph.inputs[input], program_->inputs[input], output);
     }
     guards_ = module_.guards();
   }
@@ -73,7 +82,12 @@ class Lowering {
   }
 
  private:
-  void try_append(Value past, runtime::Program::Input& input, Value present, int output) {
+  void try_append(const ir::Graph& graph, Value past, runtime::Program::Input& input, int output) {
+    const Value last = graph.outputs[output];
+    const auto* scatter = last.as<ir::Scatter>();
+    const bool fills_gaps = scatter != nullptr && scatter->fills_gaps && count_uses(graph, past) == 1 &&
+                            count_uses(graph, last.input(0)) == 1;
+    const Value present = fills_gaps ? last.input(0) : last;
     const auto* concat = present.as<ir::Concat>();
     if (concat == nullptr || present.input(0) != past || !present.size(concat->axis).known_at_entry()) return;
     Shape room = past.shape();
@@ -84,7 +98,7 @@ class Lowering {
     slots_.erase(past.id());
     appended_lengths_.emplace_back(&input, present.size(concat->axis));
     appended_outputs_.insert(output);
-    appends_.insert(present.producer());
+    appends_.insert({present.producer(), last.producer()});
   }
 
   runtime::SizeExpression compile(Dim dim) {

@@ -74,7 +74,7 @@ Value updated(Value past, Value x, const Places& places) {
   const Shape added = with_size(x, 2, max(places.total - past.size(2), 0));
   const Value grown = concat({past, filled(x.module(), x.type(), 0, added)}, 2);
   const Value rows = reshape(places.tokens, {x.size(0), 1, x.size(2), 1});
-  return scatter(grown, x, {rows}, {.sources = {0, 1, Gather::indexed, 3}});
+  return scatter(grown, x, {rows}, {.sources = {0, 1, Gather::indexed, 3}, .fills_gaps = true});
 }
 
 class GroupQueryAttention {

@@ -1,5 +1,7 @@
 """The operators of com.microsoft, against ONNX Runtime."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -252,7 +254,7 @@ def test_group_query_attention(case):
 
 
 @pytest.mark.parametrize("room", [0, 12], ids=["growing", "with room to spare"])
-def test_a_carried_cache(room):
+def test_a_carried_cache_is_written_in_place(room):
     first = grouped(4, room, [4, 4])
     model = group_query(first).model(first, sizes="fixed")
     for info in model.graph.input[:5]:
@@ -266,11 +268,14 @@ def test_a_carried_cache(room):
                 f"x{index}": x for index, x in enumerate(grouped(new, 0, lengths)) if index not in (3, 4)
             }
             feeds["x1"] += lengths[0] / 8
-            actual = context.run(feeds)["y0"]
+            with loaded.trace() as trace:
+                actual = context.run(feeds)["y0"]
             expected, *caches = runtime(model, feeds | {"x3": caches[0], "x4": caches[1]})
             assert_close(actual, expected)
         assert_close(context.state["x3"][0], caches[0][0])
         assert_close(context.state["x3"][1, :, :5], caches[0][1, :, :5])
+    copied = [int(count) for line in trace.lines for count in re.findall(r"^copy .*elements=(\d+)", line)]
+    assert max(copied) == feeds["x1"].size
 
 
 def test_a_padded_prompt_is_right_at_its_real_tokens():
