@@ -32,7 +32,7 @@ def test_a_new_shape_is_planned_and_a_known_one_only_runs():
     assert starts(trace.lines) == new + run + new + run
 
 
-def test_the_lines_give_real_sizes_and_addresses():
+def test_the_lines_give_real_sizes_and_addresses(device):
     (create, workspaces, addresses, execute, *kernels), x, y = traced(load(GRAPH), 3)
     assert re.fullmatch(
         r"region create id=0 symbols=\[n=3\] launches=3 streams=1 stream_ids=\[0\] weight_base=0x0 weight_size=16",
@@ -41,8 +41,12 @@ def test_the_lines_give_real_sizes_and_addresses():
     base = int(re.search(r"count=1 \[kind=workspace address=(0x\w+) size=\d+\]", workspaces)[1], 16)
     inside = re.findall(r"base=workspace offset=(\d+) size=24 address=(0x\w+)", addresses)
     assert [int(address, 16) - int(offset) for offset, address in inside] == [base, base]
-    assert f"mode=direct inputs=[address={x.ctypes.data:#x} size=24," in execute
-    assert f"outputs=[address={y.ctypes.data:#x} size=8]" in execute
+    found = re.search(
+        r"mode=direct inputs=\[address=(\w+) size=24,.*outputs=\[address=(\w+) size=8\]", execute
+    )
+    assert f"inputs=[address={found[1]} " in kernels[0] and f"outputs=[address={found[2]} " in kernels[2]
+    if device == "cpu":  # A GPU works on copies of the arrays.
+        assert [int(address, 16) for address in found.groups()] == [x.ctypes.data, y.ctypes.data]
     assert kernels[1].endswith('nodes=[Softmax "s"]')
 
 
