@@ -12,6 +12,8 @@ from tools.agreement import TOLERANCE
 Results = dict[str, Any]  # Arrays must agree to a tolerance, and all else exactly.
 Task = Callable[[], Results]
 
+_CPU = "CPUExecutionProvider"  # For the libraries that would take a GPU unasked, an emulated one too.
+
 
 class Library(NamedTuple):
     distribution: str
@@ -91,14 +93,15 @@ def _fastembed() -> Task:
 
     name = "Xenova/all-MiniLM-L6-v2"
     TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=name), dim=384)
-    model, texts = TextEmbedding(name, specific_model_path=str(_minilm())), samples.sentences()[:64]
+    model = TextEmbedding(name, providers=[_CPU], specific_model_path=str(_minilm()))
+    texts = samples.sentences()[:64]
     return lambda: {"embeddings": np.stack(list(model.embed(texts)))}
 
 
 def _sentence_transformers(use_io_binding: bool = False) -> Task:
     from sentence_transformers import SentenceTransformer
 
-    options = {"file_name": "onnx/model.onnx", "use_io_binding": use_io_binding}
+    options = {"file_name": "onnx/model.onnx", "provider": _CPU, "use_io_binding": use_io_binding}
     model = SentenceTransformer(str(_minilm()), device="cpu", backend="onnx", model_kwargs=options)
     texts = samples.sentences()[:64]
     return lambda: {"embeddings": model.encode(texts)}

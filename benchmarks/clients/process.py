@@ -42,7 +42,7 @@ def _take_turn() -> tuple[float, Results]:
 
 @contextmanager
 def on_both(start: Callable[[], Task]) -> Iterator[dict[str, Turn]]:
-    os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", CUDA_VISIBLE_DEVICES="")
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context) as own, ProcessPoolExecutor(1, context) as peer:
         for starting in [own.submit(_start, SUPPLE, start), peer.submit(_start, PEER, start)]:
