@@ -106,6 +106,24 @@ def test_scores_that_are_not_finite(weights):
         assert np.isnan(y[[0, 2, 3]]).all() if weights == "weights" else not y[[0, 2, 3]].any()
 
 
+@pytest.mark.parametrize("element", TOLERANCES)
+def test_masked_values_that_are_not_finite_still_show(element):
+    pair = attention(element, 2, 1, 16, 16, "is_causal = 1")
+    value = normals(element, 1, 1, 150, 16)
+    value[0, 0, 149, 3], value[0, 0, 70, 8] = np.nan, np.inf
+    y = check(pair, element, 1, 2, 1, 150, 150, 16, 16, value=value).astype("f")
+    assert np.isnan(y[0, :, 0]).sum() == 4
+
+
+def test_a_row_that_counts_as_zeros_still_shows_nan_values():
+    pair = Pair(SPELT.format("zeroed"), {"zero": np.float32(0)})
+    mask, value = np.zeros((1, 1, 1, 200), "f"), normals("float", 1, 2, 200, 8)
+    mask[..., 100] = value[0, 1, 7, 2] = np.nan
+    for queries in (2, 40):
+        y = check(pair, "float", 1, 2, 2, queries, 200, 8, 8, mask=mask, value=value)
+        assert np.isnan(y).sum() == np.count_nonzero(y) == queries
+
+
 def test_the_float_status_hears_only_of_true_scores():
     pair = Pair(
         SPELT.format("weights").replace("Add(scores, mask)", "Div(mask, scores)"),

@@ -238,6 +238,23 @@ class AttentionTiles {
   Matrix<V> value_;
 };
 
+/// A warp's test of whole chunks in shared memory. An exponent of all ones carries into the sign.
+template <class T>
+bool are_finite(const T* first, int count) {
+  constexpr unsigned exponents = is_same<T, float>     ? 0x7F800000
+                                 : is_same<T, Float16> ? 0x7C007C00
+                                                       : 0x7F807F80;
+  constexpr unsigned ones = exponents & ~(exponents << 1);
+  unsigned carries = 0;
+#pragma unroll 2
+  for (int chunk = lane(); chunk < count / chunk_size<T>; chunk += warp_size) {
+    const auto words = reinterpret_cast<const Pack<unsigned, 4>*>(first)[chunk];
+#pragma unroll
+    for (const unsigned word : words.values) carries |= (word & exponents) + ones;
+  }
+  return __all_sync(whole_warp, (carries & (exponents + ones)) == 0);
+}
+
 /// Leaves a task's weighted sums in shared memory, with a plane for each slice. Calls `enter`.
 template <class Tape, class Q, class K, class V, class Tiling, class... Masks>
 void attend(const AttentionArguments& attention, const Run& run, const AttentionTask<Tiling>& task) {
@@ -274,8 +291,11 @@ void attend(const AttentionArguments& attention, const Run& run, const Attention
     await_copies();
     if (key + Tiling::keys < task.keys) tiles.fill_for_scores(key + Tiling::keys, 0);
 
-    if (!results.template weigh<(Tape::inputs > 1)>(scores)) continue;
     const auto values = tiles.values().from(column, 0);
+    if (!results.weigh(scores, [&] {
+          return Tape::inputs > 1 && are_finite(values.at(0, 0), Tiling::warp_keys * Tiling::width);
+        }))
+      continue;
     if constexpr (suits_tensor_cores<Q, K> && is_same<K, V>) {
       results.sums.template add_fragments<Tiling::warp_keys, true>(
           values, [&](int i, int k) { return scores.template fragment<V>(i, k); });

@@ -19,6 +19,10 @@ inline float weight_of(float score, float reference) {
   return weight;
 }
 
+/// A weight that is NaN goes only into the total. A row that then counts as zeros still shows its values'
+/// NaN.
+inline float without_nan(float weight) { return fmaxf(weight, 0); }
+
 /// Over the four lanes that share a row.
 float combine_row(float value, const auto& combine) { return combine_team(value, 4, 0.0F, combine); }
 
@@ -40,10 +44,10 @@ struct WeightedSums {
     for (float& score : largest) score = math::lowest<float>;
   }
 
-  /// Turns scores into weights, by which the caller is to add values to `sums`. If it `may_skip`, it gives
-  /// false when all would be 0.
-  template <bool may_skip, int keys>
-  bool weigh(Sums<float, rows, keys>& scores) {
+  /// Turns scores into weights, by which the caller is to add values to `sums`. Gives false if all would be
+  /// 0, and `may_skip()`.
+  template <int keys>
+  bool weigh(Sums<float, rows, keys>& scores, const auto& may_skip) {
     constexpr float vanishing = 104;  // exp(-104) rounds to 0.
     float highest[own_rows];
     bool matters = false;
@@ -54,7 +58,7 @@ struct WeightedSums {
       for (const float score : scores.values[i]) highest[i] = larger(highest[i], score);
       matters |= !(highest[i] - largest[i] < -vanishing);
     }
-    if (may_skip && !__any_sync(whole_warp, matters)) return false;
+    if (!__any_sync(whole_warp, matters) && may_skip()) return false;
 #pragma unroll
     for (int i = 0; i < own_rows; ++i) {
       highest[i] = larger(largest[i], combine_row(highest[i], [](float a, float b) { return larger(a, b); }));
@@ -63,9 +67,13 @@ struct WeightedSums {
       largest[i] = highest[i];
       totals[i] *= factor;
 #pragma unroll
-      for (float& sum : sums.values[i]) sum *= factor;
+      for (float& sum : sums.values[i]) sum *= without_nan(factor);
 #pragma unroll
-      for (float& score : scores.values[i]) totals[i] += score = weight_of(score, reference);
+      for (float& score : scores.values[i]) {
+        const float weight = weight_of(score, reference);
+        totals[i] += weight;
+        score = without_nan(weight);
+      }
     }
     return true;
   }
@@ -99,10 +107,10 @@ struct WeightedPack {
   }
 
   Pack<float, count> results(bool zero_nan) const {
-    const float factor = 1 / total;
+    const float factor = zero_nan && !(total > 0) ? 0 : 1 / total;
     Pack<float, count> results;
 #pragma unroll
-    for (int i = 0; i < count; ++i) results[i] = zero_nan && !(total > 0) ? 0 : sums[i] * factor;
+    for (int i = 0; i < count; ++i) results[i] = sums[i] * factor;
     return results;
   }
 
@@ -117,7 +125,8 @@ struct WeightedPack {
     const float own_factor = weight_of(largest, reference_for(highest));
     const float other_factor = weight_of(other.largest, reference_for(highest));
 #pragma unroll
-    for (int i = 0; i < count; ++i) sums[i] = sums[i] * own_factor + other.sums[i] * other_factor;
+    for (int i = 0; i < count; ++i)
+      sums[i] = sums[i] * without_nan(own_factor) + other.sums[i] * without_nan(other_factor);
     total = total * own_factor + other.total * other_factor;
     largest = highest;
   }
