@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <numeric>
+
 #include "ops/slicing.hpp"
 #include "ops/windows.hpp"
 
@@ -35,56 +38,148 @@ Expansion conv_operator(Attributes& attributes) {
   };
 }
 
-// Along each axis of a transposed convolution, output `stride * q + phase` takes only the taps
-// `stride * j + phase`, from input `q - j`. So each phase is a plain convolution, and all of them together
-// are one with more channels: no work goes to the zeros that a stride would put between the inputs.
+// Along each axis of a transposed convolution, output `stride * q + phase` takes only every few taps, each
+// from an input near `q`. So each phase is a plain convolution, and neighbouring phases with as many taps are
+// one with more channels. No zero is put between the inputs or the taps: that would cost work, and turn an
+// infinity into NaN.
 
-/// The filter of that convolution, whose output channels are `[groups, phases..., channels of a group]`.
-Value filter_of_phases(Value filter, int64_t groups, const Windows& windows) {
-  filter = move_axis(split_axis(filter, 0, groups, filter.size(0) / groups), 2, 1);
-  for (int axis = filter.rank() - 1; axis >= 3; --axis) {
-    const Window& window = windows[axis - 3];
-    const Dim taps = ceil_divide(reach(window), window.stride);
-    filter = merge_axes(pad(unsqueeze(filter, axis + 1), axis + 1, 0, window.dilation - 1), axis);
-    filter =
-        reverse(split_axis(crop(filter, axis, 0, taps * window.stride), axis, taps, window.stride), axis);
-    filter = merge_axes(move_axis(filter, axis + 1, 1), 1);
+/// Neighbouring phases, of which the first has the taps `first_tap + j * tap_step`, from the inputs `q -
+/// shift - j * dilation`. Each of the others has the taps after those of the one before.
+struct Band {
+  int64_t phase = 0;
+  int64_t phases = 1;
+  int64_t taps = 0;
+  int64_t first_tap = 0;
+  int64_t tap_step = 1;
+  int64_t shift = 0;
+  int64_t dilation = 1;
+};
+
+/// All the phases, in order.
+std::vector<Band> bands_of(int64_t size, int64_t stride, int64_t dilation) {
+  const int64_t common = std::gcd(stride, dilation);
+  const int64_t step = stride / common;
+  std::vector<Band> reached;
+  for (int64_t tap = 0; tap < std::min(size, step); ++tap) {
+    reached.push_back({tap * dilation % stride, 1, (size - tap - 1) / step + 1, tap, step,
+                       tap * dilation / stride, dilation / common});
   }
-  return merge_axes(filter, 0);
+  std::ranges::sort(reached, {}, &Band::phase);
+  std::vector<Band> bands;
+  int64_t next = 0;
+  for (const Band& band : reached) {
+    if (band.phase > next) bands.push_back({next, band.phase - next});
+    if (dilation == 1 && !bands.empty() && bands.back().taps == band.taps) {
+      ++bands.back().phases;
+    } else {
+      bands.push_back(band);
+    }
+    next = band.phase + 1;
+  }
+  if (next < stride) bands.push_back({next, stride - next});
+  return bands;
 }
 
-/// Along each axis, gives the `counts` outputs that follow the window's `pad_before`.
-Value transposed_convolution(Value x, Value filter, Value bias, int64_t groups, const Windows& windows,
-                             const Shape& counts) {
-  const int spatial = x.rank() - 2;
-  const Dim width = filter.size(1);
-  filter = filter_of_phases(filter, groups, windows);
-  Windows plain;
-  Shape strides;
-  for (int i = 0; i < spatial; ++i) {
-    const Dim taps = filter.size(2 + i);
-    const Dim needed = ceil_divide(windows[i].pad_before + counts[i], windows[i].stride);
-    plain.push_back({taps, 1, 1, taps - 1, max(needed - x.size(2 + i), 0)});
-    strides.push_back(windows[i].stride);
+class TransposedConvolution {
+ public:
+  /// Along each axis, it gives the `counts` outputs that follow the window's `pad_before`.
+  TransposedConvolution(Value x, Value filter, Value bias, int64_t groups, const Windows& windows,
+                        const Shape& counts)
+      : x_(x),
+        filter_(filter),
+        bias_(bias),
+        groups_(groups),
+        windows_(windows),
+        counts_(counts),
+        spatial_(x.rank() - 2) {
+    constexpr std::size_t most_convolutions = 4096;
+    Module& module = x.module();
+    std::size_t convolutions = 1;
+    for (int i = 0; i < spatial_; ++i) {
+      const Window& window = windows[i];
+      const int64_t size = module.specialize(window.size);
+      const Dim shifted =
+          x.size(2 + i) + (reach(window) - 1) / window.stride;  // This also checks that the reach fits.
+      lengths_.push_back(max(ceil_divide(window.pad_before + counts[i], window.stride), shifted));
+      require<UnsupportedError>(size <= 1 << 24, "a filter with {} taps along one axis", size);
+      convolutions *= bands_
+                          .emplace_back(bands_of(size, module.specialize(window.stride),
+                                                 module.specialize(window.dilation)))
+                          .size();
+      require<UnsupportedError>(convolutions <= most_convolutions,
+                                "strides and dilations that split it into over {} parts", most_convolutions);
+    }
   }
-  if (bias)
-    bias = flatten_from(expand(reshape(bias, {groups, 1, width}), {groups, product(strides), width}), 0);
 
-  // The phases are interleaved with the channels last, as convolutions keep them in memory.
-  Value y = move_axis(convolve(x, filter, bias, groups, plain), 1, spatial + 1);
-  Shape merged{x.size(0)};
-  Axes order{0};
-  for (int i = 0; i < spatial; ++i) {
-    merged.push_back(y.size(1 + i) * strides[i]);
-    order.insert(order.end(), {1 + i, spatial + 2 + i});
+  /// The phases are interleaved with the channels last, as convolutions keep them in memory.
+  Value result() const {
+    Shape merged{x_.size(0)};
+    Axes order{0};
+    for (int i = 0; i < spatial_; ++i) {
+      merged.push_back(lengths_[i] * windows_[i].stride);
+      order.insert(order.end(), {1 + i, spatial_ + 2 + i});
+    }
+    merged.push_back(groups_ * filter_.size(1));
+    order.insert(order.end(), {spatial_ + 1, 2 * spatial_ + 2});
+    Value y = reshape(transpose(phases({}), order), merged);
+    for (int i = 0; i < spatial_; ++i) y = slice(y, 1 + i, windows_[i].pad_before, counts_[i]);
+    return move_axis(y, spatial_ + 1, 1);
   }
-  merged.push_back(groups * width);
-  order.insert(order.end(), {spatial + 1, 2 * spatial + 2});
-  y = reshape(transpose(reshape(y, join({sizes(y, 0, spatial + 1), {groups}, strides, {width}})), order),
-              merged);
-  for (int i = 0; i < spatial; ++i) y = slice(y, 1 + i, windows[i].pad_before, counts[i]);
-  return move_axis(y, spatial + 1, 1);
-}
+
+ private:
+  /// `[batch, q..., groups, phases..., channels of a group]`, with the chosen bands along the first axes and
+  /// all along the others.
+  Value phases(std::vector<Band> chosen) const {
+    const auto axis = static_cast<int>(chosen.size());
+    if (axis == spatial_) return convolve_bands(chosen);
+    Values parts;
+    chosen.emplace_back();
+    for (const Band& band : bands_[axis]) {
+      chosen.back() = band;
+      parts.push_back(phases(chosen));
+    }
+    return parts.size() == 1 ? parts[0] : concat(std::move(parts), spatial_ + 2 + axis);
+  }
+
+  Value convolve_bands(const std::vector<Band>& bands) const {
+    const Dim width = filter_.size(1);
+    Shape channels{groups_};
+    Windows plain;
+    for (int i = 0; const Band& band : bands) {
+      channels.push_back(band.phases);
+      plain.push_back({band.taps, 1, band.dilation, band.shift + (band.taps - 1) * band.dilation,
+                       lengths_[i] - x_.size(2 + i) - band.shift});
+      ++i;
+    }
+    channels.push_back(width);
+    const Shape shape = join({{x_.size(0)}, lengths_, channels});
+    const Value bias =
+        bias_ ? expand(reshape(bias_, join({{groups_}, Shape(spatial_, 1), {width}})), channels) : Value();
+    if (std::ranges::count(bands, 0, &Band::taps) > 0)
+      return bias ? expand(bias, shape) : filled(x_.module(), x_.type(), 0, shape);
+
+    Value filter = move_axis(split_axis(filter_, 0, groups_, filter_.size(0) / groups_), 2, 1);
+    for (int axis = filter.rank() - 1; axis >= 3; --axis) {
+      const Band& band = bands[axis - 3];
+      const int64_t step = band.taps > 1 ? band.tap_step : band.phases;
+      filter = split_axis(crop(filter, axis, band.first_tap, band.taps * step), axis, band.taps, step);
+      filter = merge_axes(move_axis(reverse(slice(filter, axis + 1, 0, band.phases), axis), axis + 1, 1), 1);
+    }
+    const Value y =
+        convolve(x_, merge_axes(filter, 0), bias ? flatten_from(bias, 0) : Value(), groups_, plain);
+    return reshape(move_axis(y, 1, spatial_ + 1), shape);
+  }
+
+  Value x_;
+  Value filter_;
+  Value bias_;
+  int64_t groups_;
+  const Windows& windows_;
+  const Shape& counts_;
+  int spatial_;
+  Shape lengths_;  // How many `q` there are.
+  std::vector<std::vector<Band>> bands_;
+};
 
 Expansion conv_transpose_operator(Attributes& attributes) {
   const Sliding sliding(attributes);
@@ -118,7 +213,7 @@ Expansion conv_transpose_operator(Attributes& attributes) {
       counts.push_back(size);
     }
     const Value bias = bias_for(call, filter.size(1) * groups);
-    return {cast(transposed_convolution(x, filter, bias, groups, windows, counts), call[0].type())};
+    return {cast(TransposedConvolution(x, filter, bias, groups, windows, counts).result(), call[0].type())};
   };
 }
 

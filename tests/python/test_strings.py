@@ -155,6 +155,7 @@ def test_loops_make_strings_on_many_threads_at_once():
         list(pool.map(check, range(400)))
 
 
+@pytest.mark.cpu_only
 def test_strings_count_towards_the_limit_only_during_their_run():
     model = load(GROW, 20, memory_limit=1 << 28)
     for _ in range(30):

@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 
+from tests.python.graphs import load
 from tests.python.operators.harness import (
     case,
     cases,
@@ -194,3 +196,23 @@ def resizes(*scales):
 )
 def test_resampling(case):
     check(case)
+
+
+@pytest.mark.parametrize(
+    ("taps", "strides", "dilations"),
+    [((3, 3), (2, 2), (1, 1)), ((4, 1), (2, 3), (1, 1)), ((3, 2), (1, 4), (2, 6)), ((5, 3), (3, 2), (2, 3))],
+)
+def test_an_infinity_reaches_only_its_own_outputs_of_a_transposed_convolution(taps, strides, dilations):
+    rng = np.random.default_rng(0)
+    x, w = rng.random((1, 1, 3, 4), np.float32), 1 + rng.random((1, 2, *taps), np.float32)
+    x[0, 0, 1, 2] = np.inf
+    node = f"ConvTranspose<strides={list(strides)}, dilations={list(dilations)}>(x, w, b)"
+    model = load(f"g (float[1,1,h,v] x, float{list(w.shape)} w, float[2] b) => (float[] y) {{ y = {node} }}")
+    y = model.run({"x": x, "w": w, "b": [1, 2]})["y"]
+
+    expected = np.zeros(y.shape, np.float32) + np.float32([1, 2])[:, None, None]
+    for place in np.ndindex(3, 4):
+        for tap in np.ndindex(taps):
+            row, column = np.multiply(place, strides) + np.multiply(tap, dilations)
+            expected[0, :, row, column] += x[0, 0][place] * w[0, :, tap[0], tap[1]]
+    np.testing.assert_allclose(y, expected, rtol=1e-6)
