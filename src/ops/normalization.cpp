@@ -202,8 +202,7 @@ void add_normalization(Registry& ops) {
   ops.add("LogSoftmax", {}, row_operator<log_softmax>);
   ops.add("Hardmax", {}, row_operator<hardmax>);
   // It is of opset 17, but ONNX Runtime's optimisers write it at any opset.
-  ops.add("LayerNormalization", {.inputs = 2, .optional = 1, .outputs = 3},
-          layer_normalization_operator);
+  ops.add("LayerNormalization", {.inputs = 2, .optional = 1, .outputs = 3}, layer_normalization_operator);
   ops.add("RMSNormalization", {.since = 23, .inputs = 2}, rms_normalization_operator);
   ops.add("InstanceNormalization", {.inputs = 3}, instance_normalization_operator);
   ops.add("GroupNormalization", {.since = 18, .inputs = 3}, group_normalization_operator);

@@ -316,6 +316,7 @@ TEST(Cast, KeepsSmallNumbersBetweenAnyTwoTypes) {
   for_each_target([&] {
     for (const TypeInfo& from : data_types) {
       for (const TypeInfo& to : data_types) {
+        if (std::max(from.kind, to.kind) > TypeKind::floating) continue;  // Those cannot hold these numbers.
         // Vectors of float64 have room for any type.
         const auto result = cast<double>(
             cast<double>(cast<double>(numbers, DataType::float64, from.type), from.type, to.type), to.type);

@@ -79,7 +79,7 @@ def test_bench_makes_up_inputs_of_changing_shapes(folder):
         ("run model.onnx x=x.npy k=2", "index 2"),
         ("run model.onnx x.npy", "name=value"),
         ("bench model.onnx --dim bacth=2", 'no input has a dimension "bacth"'),
-        ("bench model.onnx --device cuda", "no device"),
+        ("bench model.onnx --device abacus", "no device"),
     ],
 )
 def test_explains_what_is_wrong(folder, line, message):
