@@ -116,7 +116,8 @@ bool is_array(nb::handle value) { return PyArray_Check(value.ptr()) != 0; }
 
 nb::str to_str(std::string_view text) {
   return nb::steal<nb::str>(
-      checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape")).release());
+      checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape"))
+          .release());
 }
 
 std::optional<std::string> bytes_of(nb::handle text) {

@@ -117,8 +117,8 @@ Tensor view_gpu_tensor(nb::handle value, std::string_view name, void* stream, bo
   }
   const auto* type = std::ranges::find(exchanged_types, given->dtype(), to_dlpack);
   if (type == std::end(exchanged_types)) throw InputError(quoted + " has a type that no model takes");
-  const Tensor view(*type, {given->shape_ptr(), given->shape_ptr() + given->ndim()},
-                    const_cast<void*>(given->data()), given, given->device_id());
+  Tensor view(*type, {given->shape_ptr(), given->shape_ptr() + given->ndim()},
+              const_cast<void*>(given->data()), given, given->device_id());
   if (is_dense(*given)) return view;
   if (written) throw InputError("into: " + quoted + " must be contiguous");
   return made_dense(*given, view, stream);

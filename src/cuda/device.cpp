@@ -136,7 +136,7 @@ bool Device::recall(void* host, const std::byte* source, int64_t bytes) {
 
 }  // namespace supple::cuda
 
-extern "C" __attribute__((visibility("default"))) const supple::cuda::Library supple_cuda_library{
+extern "C" __attribute__((visibility("default"))) constexpr supple::cuda::Library supple_cuda_library{
     supple::cuda::usable_gpus,
     [](const supple::cuda::Options& options) -> std::unique_ptr<supple::runtime::Device> {
       return std::make_unique<supple::cuda::Device>(options);

@@ -69,7 +69,7 @@ PlanScript::PlanScript(const runtime::Leg& leg) {
 }
 
 void PlanScript::note_run(const runtime::Leg& leg, Contests& contests) {
-  if (runs_ < runs_before_contests && ++runs_ == runs_before_contests) contest_ = contests.enter(leg);
+  if (++runs_ == runs_before_contests) contest_ = contests.enter(leg);
   if (!contest_.valid() || contest_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
   Winners winners = contest_.get();
   if (std::ranges::any_of(winners, [](const auto& rival) { return rival != nullptr; }))

@@ -54,7 +54,7 @@ class PlanScript final : public runtime::Recording, public Script {
 
  private:
   std::uint64_t id_;
-  int runs_ = 0;
+  int64_t runs_ = 0;
   std::future<Winners> contest_;
   Winners winners_;  // Empty unless a rival has won.
 };

@@ -31,7 +31,7 @@ std::string operand_list(const Instruction& instruction) {
 }
 
 std::string expression(const Instruction& instruction, const std::vector<DataType>& types) {
-  const std::string operands = operand_list(instruction);
+  std::string operands = operand_list(instruction);
   switch (instruction.formula) {
     case Formula::Constant:
       return fmt::format("__builtin_bit_cast({}, static_cast<{}>({:#x}))", type_name(instruction.type),

@@ -64,7 +64,7 @@ class Placer {
     for (auto step = block.begin(); step != block.begin() + static_cast<std::ptrdiff_t>(end); ++step) {
       const auto* read = std::get_if<ReadElements>(&step->action);
       if (read == nullptr || read->symbols != std::vector{code.loads[0].symbol}) continue;
-      const ReadElements taken = *read;
+      ReadElements taken = *read;
       block.erase(step);
       return taken;
     }

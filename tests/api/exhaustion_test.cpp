@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cstring>
 
 #include "api/heap.hpp"
@@ -58,7 +59,7 @@ bool same(const Tensor& a, const Tensor& b) {
   return a.shape() == b.shape() && std::memcmp(a.data(), b.data(), a.size_in_bytes()) == 0;
 }
 
-const std::vector<std::int64_t> trips{2};
+constexpr std::array<std::int64_t, 1> trips{2};
 
 TEST_P(Exhaustion, ALoadFailsWithoutALeakOrGivesAWorkingModel) {
   const std::string file = model_file();

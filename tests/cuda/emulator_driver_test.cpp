@@ -16,7 +16,7 @@ constexpr const char* kernels = R"(
 template <class... Arguments>
 CUgraphNode add_kernel(CUgraph graph, const std::vector<CUgraphNode>& after, CUfunction kernel,
                        Arguments... arguments) {
-  void* pointers[] = {&arguments...};
+  void* pointers[] = {static_cast<void*>(&arguments)...};
   CUgraphNodeParams parameters{.type = CU_GRAPH_NODE_TYPE_KERNEL};
   parameters.kernel = {kernel, 1, 1, 1, 1, 1, 1, 0, pointers};
   CUgraphNode node = nullptr;

@@ -62,7 +62,7 @@ class Emulator : public testing::Test {
 
   template <class... Arguments>
   CUresult launch(CUfunction kernel, unsigned blocks, unsigned threads, Arguments... arguments) {
-    void* pointers[] = {&arguments..., nullptr};
+    void* pointers[] = {static_cast<void*>(&arguments)..., nullptr};
     CUlaunchAttribute attribute{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
     attribute.value.programmaticStreamSerializationAllowed = programmatic;
     const CUlaunchConfig configuration{blocks, 1, 1, threads, 1, 1, shared_bytes, stream, &attribute, 1};

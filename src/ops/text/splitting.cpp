@@ -60,7 +60,7 @@ void split_at_spaces(int64_t max_splits, std::string_view text, Parts& parts) {
       const bool starts = after_space && (max_splits < 0 || splits < max_splits);
       if (starts) parts.push_back(next.bytes);
       splits += starts ? 1 : 0;
-      parts.back() = {parts.back().data(), text.data()};
+      parts.back() = {parts.back().begin(), text.begin()};
     }
     after_space = next.is_space();
   }

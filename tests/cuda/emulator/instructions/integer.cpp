@@ -180,14 +180,15 @@ void typed(Decoder& d, Statement& s, Type type) {
   // Division by 0 raises nothing on a GPU, and gives all ones.
   if (s.name == "div") {
     return map(
-        d, [](T x, T y) { return T(y == 0                ? T(-1)
-                                   : y < 0 && y == T(-1) ? T(-U(x))
-                                                         : x / y); }, values);
+        d, [](T x, T y) { return T(y == 0                              ? T(-1)
+                                   : std::is_signed_v<T> && y == T(-1) ? T(-U(x))
+                                                                       : x / y); },
+        values);
   }
   map(
-      d, [](T x, T y) { return T(y == 0                ? T(-1)
-                                 : y < 0 && y == T(-1) ? 0
-                                                       : x % y); }, values);
+      d, [](T x, T y) { return T(y == 0                              ? T(-1)
+                                 : std::is_signed_v<T> && y == T(-1) ? 0
+                                                                     : x % y); }, values);
 }
 
 template <class U>

@@ -94,7 +94,10 @@ uint32_t Warp::earliest(Lanes lanes) const {
 
 void Warp::jump(Lanes lanes, uint32_t target) {
   if (lanes == 0) return;
-  if (target < place_ && (turn_ -= place_ - target) <= 0) stop_ = 0;
+  if (target < place_) {
+    turn_ -= place_ - target;
+    if (turn_ <= 0) stop_ = 0;
+  }
   if (lanes == active_) {
     place_ = target;
     return;
