@@ -40,8 +40,9 @@ PlainProduct plain_part(const math::MatMul& product, const Schedule::Task& task,
 /// As many as make long runs of each row of a right side that is read in place.
 constexpr int64_t panels_in_place = 16;
 
-void multiply_unpacked(const Tiles& tiles, const Left& a, const StridedMatrix& b, int64_t total_columns,
+void multiply_unpacked(const Tiles& tiles, const Left& a, StridedMatrix b, int64_t total_columns,
                        const Schedule::Task& task, const Output& output, float* scratch) {
+  if (a.depth == 0) b.column_stride = 0;  // Its address may be null, which must not be offset.
   Panel panels[panels_in_place];
   for (int64_t next = task.panels.begin; next < task.panels.end;) {
     int64_t count = 0;
