@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -22,15 +24,6 @@ constexpr std::size_t typical_args_bytes = 256;
   fail<RunError>("{}: {}", check.origins, fmt::vformat(check.message, texts));
 }
 
-/// Page faults would be most of the cost of planning, and one call takes them several times faster.
-std::unique_ptr<std::byte[]> mapped_block(std::size_t bytes) {
-  constexpr std::size_t page = 4096;
-  auto block = std::make_unique_for_overwrite<std::byte[]>(bytes);
-  const std::size_t lead = reinterpret_cast<std::uintptr_t>(block.get()) % page;
-  if (bytes >= 4 * page) madvise(block.get() - lead, bytes + lead, MADV_POPULATE_WRITE);
-  return block;
-}
-
 std::uint64_t hash_key(const Region& region, std::span<const int64_t> symbols) {
   std::uint64_t hash = 0;
   for (const auto& load : region.sizes.loads) hash = (hash + symbols[load.symbol]) * 0x9E3779B97F4A7C15;
@@ -39,8 +32,8 @@ std::uint64_t hash_key(const Region& region, std::span<const int64_t> symbols) {
 
 }  // namespace
 
-Plan::Plan(const Region& region, std::span<const int64_t> symbols, std::size_t expected_bytes)
-    : block_(mapped_block(expected_bytes)), arena_(block_.get(), expected_bytes) {
+Plan::Plan(const Region& region, std::span<const int64_t> symbols, std::span<std::byte> block)
+    : arena_(block.data(), block.size()) {
   // The last run has pushed the kernels out of the cache. Asked for together, they arrive together.
   for (const Launch& launch : region.launches) {
     const auto* kernel = reinterpret_cast<const std::byte*>(launch.kernel.get());
@@ -99,13 +92,39 @@ Plan* PlanCache::search(const Region& region, std::span<const int64_t> symbols) 
   return entries_.back().plan.get();
 }
 
+/// Page faults would be half the cost of planning. So one call takes those of a block, and once large plans
+/// keep coming, a huge page serves dozens of them.
+std::span<std::byte> PlanCache::take_block(std::size_t bytes) {
+  constexpr std::size_t page = 4096;
+  constexpr std::size_t huge_page = 2 << 20;
+  constexpr std::size_t few_plans = 4;
+  if (unused_.size() < bytes) {
+    const bool is_large = bytes >= 4 * page;
+    const bool is_huge = is_large && bytes <= huge_page && entries_.size() >= few_plans;
+    const std::size_t size = is_huge ? huge_page : bytes;
+    slabs_.emplace_back(nullptr, std::free);
+    void* slab = nullptr;
+    if (posix_memalign(&slab, is_huge ? huge_page : is_large ? page : alignof(std::max_align_t), size) != 0)
+      throw std::bad_alloc();
+    slabs_.back().reset(static_cast<std::byte*>(slab));
+    if (is_large) madvise(slab, size, is_huge ? MADV_HUGEPAGE : MADV_POPULATE_WRITE);
+    unused_ = {slabs_.back().get(), size};
+  }
+  return std::exchange(unused_, unused_.subspan(bytes)).first(bytes);
+}
+
 Plan& PlanCache::add(const Region& region, std::span<const int64_t> symbols) {
   const std::size_t guess =
       region.words.size() * sizeof(int64_t) + region.launches.size() * typical_args_bytes;
   const std::size_t expected = entries_.empty() ? guess : entries_.back().plan->bytes();
-  if (entries_.size() == capacity) entries_.erase(entries_.begin());
-  auto plan = std::make_unique<Plan>(region, symbols, expected + typical_args_bytes);
-  return *entries_.emplace_back(Entry{hash_key(region, symbols), std::move(plan)}).plan;
+  if (spare_.empty() && entries_.size() == capacity) {
+    spare_ = entries_.front().block;
+    entries_.erase(entries_.begin());
+  }
+  if (spare_.empty()) spare_ = take_block((expected / typical_args_bytes + 2) * typical_args_bytes);
+  entries_.push_back({hash_key(region, symbols), spare_, std::make_unique<Plan>(region, symbols, spare_)});
+  spare_ = {};
+  return *entries_.back().plan;
 }
 
 }  // namespace supple::runtime

@@ -12,8 +12,9 @@ inline constexpr int64_t launch_work = 256;
 /// A region bound for some values of its symbols: argument blocks and a memory layout.
 class Plan final : Binder {
  public:
-  /// Throws `RunError` if the sizes break a constraint. `expected_bytes` is a guess at `bytes()`.
-  Plan(const Region& region, std::span<const int64_t> symbols, std::size_t expected_bytes);
+  /// Throws `RunError` if the sizes break a constraint. What does not fit into `block`, which outlives the
+  /// plan, goes on the heap.
+  Plan(const Region& region, std::span<const int64_t> symbols, std::span<std::byte> block);
 
   /// Of its argument blocks and tables.
   std::size_t bytes() const { return bytes_; }
@@ -36,7 +37,6 @@ class Plan final : Binder {
   math::Address scratch(int64_t bytes) override;
   void* allocate(int64_t bytes) override;
 
-  std::unique_ptr<std::byte[]> block_;
   std::pmr::monotonic_buffer_resource arena_;
   std::size_t bytes_ = 0;
   int64_t scratch_end_ = 0;
@@ -57,12 +57,17 @@ class PlanCache {
  private:
   struct Entry {
     std::uint64_t hash = 0;
+    std::span<std::byte> block;
     std::unique_ptr<Plan> plan;
   };
 
   Plan* search(const Region& region, std::span<const int64_t> symbols);
+  std::span<std::byte> take_block(std::size_t bytes);
 
-  std::vector<Entry> entries_;  // The most recent last.
+  std::vector<std::unique_ptr<std::byte, void (*)(void*)>> slabs_;
+  std::span<std::byte> unused_;  // Of the last slab.
+  std::span<std::byte> spare_;   // For the next plan: left by one that has gone, or that failed.
+  std::vector<Entry> entries_;   // The most recent last.
 };
 
 }  // namespace supple::runtime
