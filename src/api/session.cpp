@@ -118,8 +118,10 @@ void Session::clear_float_status(bool debug) {
 void Session::follow_caller(const NamedTensors& inputs, const RunOptions& options) {
   const auto is_on_gpu = [](const NamedTensor& entry) { return !entry.tensor.is_on_host(); };
   leaves_outputs_on_gpu_ = std::ranges::any_of(inputs, is_on_gpu);
-  if (leaves_outputs_on_gpu_ || std::ranges::any_of(options.into, is_on_gpu))
+  if (options.stream != nullptr || leaves_outputs_on_gpu_ || std::ranges::any_of(options.into, is_on_gpu))
     executor_.stream().wait_for(options.stream);
+  // That stream may still be filling an input on the host.
+  if (options.stream != nullptr && !std::ranges::all_of(inputs, is_on_gpu)) executor_.stream().synchronize();
 }
 
 void Session::gather_inputs(const NamedTensors& inputs) {

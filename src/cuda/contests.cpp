@@ -47,17 +47,11 @@ struct Contests::Ring {
   Ring& operator=(const Ring&) = delete;
   ~Ring() { cuStreamSynchronize(stream.get()); }
 
-  /// As graphs, since the host's time to launch is no part of either's cost.
-  ExecutableHandle recorded(const std::function<void()>& launch) const {
-    const GraphHandle graph = capture(context, stream.get(), [&] {
-      for (int i = 0; i < launches_per_round; ++i) launch();
-    });
-    return instantiate(context, graph.get());
-  }
-
-  double time(const ExecutableHandle& graph) const {
+  /// Not as a graph: while any stream captures, the application may not wait for the whole GPU.
+  double time(const std::function<void()>& launch) const {
+    launch();  // The others are queued while this one runs.
     check(cuEventRecord(start.get(), stream.get()), "timing a kernel");
-    check(cuGraphLaunch(graph.get(), stream.get()), "timing a kernel");
+    for (int i = 0; i < launches_per_round; ++i) launch();
     check(cuEventRecord(end.get(), stream.get()), "timing a kernel");
     check(cuStreamSynchronize(stream.get()), "timing a kernel");
     return seconds_between(start, end) / launches_per_round;
@@ -68,12 +62,11 @@ struct Contests::Ring {
     const ConstMemory arguments = device.store(entry.arguments.data(), std::ssize(entry.arguments));
     const Run run{.workspace = reinterpret_cast<char*>(workspace.get()),
                   .control = reinterpret_cast<Control*>(const_cast<std::byte*>(control.get()))};
-    const ExecutableHandle ours = recorded([&] {
+    const auto ours = [&] {
       for (const Step& step : entry.steps)
         launch(step, arguments.get() + step.offset, run, stream.get(), false);
-    });
-    const ExecutableHandle theirs =
-        recorded([&] { rival.launch(stream.get(), workspace.get(), scratch.get()); });
+    };
+    const auto theirs = [&] { rival.launch(stream.get(), workspace.get(), scratch.get()); };
     double our_time = 1e9;
     double their_time = 1e9;
     for (int round = 0; round < rounds; ++round) {
@@ -133,6 +126,9 @@ void Contests::stop() {
 
 void Contests::work() {
   const Current current(device_.hardware().context);
+  CUstreamCaptureMode mode =
+      CU_STREAM_CAPTURE_MODE_RELAXED;  // So that its calls do not spoil the application's captures.
+  cuThreadExchangeStreamCaptureMode(&mode);
   for (;;) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return is_stopping_ || !waiting_.empty(); });
@@ -147,6 +143,7 @@ void Contests::work() {
 Winners Contests::hold(const std::vector<Entry>& entries, std::size_t kernels, int64_t workspace_bytes) {
   if (verdicts_.size() > max_verdicts) verdicts_.clear();
   Winners winners(kernels);
+  if (!device_.has_plenty_of_room(workspace_bytes + Rival::scratch_bytes)) return winners;
   std::optional<Ring> ring;
   for (const Entry& entry : entries) {
     const auto [verdict, is_new] = verdicts_.emplace(entry.challenge.key, false);

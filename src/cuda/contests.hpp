@@ -25,7 +25,7 @@ class Rival {
 
   virtual ~Rival() = default;
 
-  /// Queues the work, which is then captured. Any thread may call it, with the GPU's context current.
+  /// Queues the work, which may be captured. Any thread may call it, with the GPU's context current.
   /// `scratch` is aligned to 256 bytes; the workspace's tensors are to 64.
   virtual void launch(CUstream stream, std::byte* workspace, std::byte* scratch) const = 0;
 };

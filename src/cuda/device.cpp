@@ -37,6 +37,14 @@ Device::~Device() {
 
 std::string Device::name() const { return fmt::format("cuda:{}", gpu_.number); }
 
+bool Device::has_plenty_of_room(int64_t bytes) const {
+  const Current current(gpu_.context);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  cuMemGetInfo(&free, &total);
+  return bytes <= std::min(static_cast<int64_t>(free), limit_ - gpu_.memory.bytes_in_use()) / 4;
+}
+
 void Device::log(std::string_view message) const {
   if (options_.log) options_.log(message);
 }

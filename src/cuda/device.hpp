@@ -21,6 +21,8 @@ class Device final : public runtime::Device {
   /// Whether kernels fetch weights ahead of their use.
   bool prefetches() const { return options_.prefetches; }
   Contests& contests() { return contests_; }
+  /// Whether taking so much memory for a while would leave runs far more than that.
+  bool has_plenty_of_room(int64_t bytes) const;
   /// Tells the application, if it listens.
   void log(std::string_view message) const;
 

@@ -12,7 +12,7 @@ void launch(const Step& step, const std::byte* arguments, const Run& run, CUstre
 }
 
 GraphHandle capture(CUcontext context, CUstream stream, const std::function<void()>& queue) {
-  // Relaxed, so that nothing which other threads do meanwhile is refused.
+  // Relaxed, so that other threads may allocate meanwhile.
   check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED), "starting to capture");
   CUgraph graph = nullptr;
   try {

@@ -8,16 +8,27 @@
 
 namespace supple::cuda {
 
-void Backlogs::open(const void* stream) {
+void Backlogs::open(runtime::Stream* stream) {
   const std::lock_guard lock(mutex_);
   open_.push_back({stream, std::this_thread::get_id()});
 }
 
-void Backlogs::close(const void* stream) {
+void Backlogs::close(const runtime::Stream* stream) {
   std::list<Backlog> done;  // What it keeps may call `keep` as it goes, so it goes after the lock.
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find(open_, stream, &Backlog::stream);
   if (found != open_.end()) done.splice(done.end(), open_, found);
+}
+
+void Backlogs::wait() {
+  std::vector<runtime::Stream*> streams;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const Backlog& backlog : open_) {
+      if (backlog.thread == std::this_thread::get_id()) streams.push_back(backlog.stream);
+    }
+  }
+  for (runtime::Stream* stream : streams) stream->synchronize();
 }
 
 void Backlogs::keep(const std::shared_ptr<const void>& object) {
@@ -38,6 +49,8 @@ Memory Pool::allocate(std::int64_t bytes, std::int64_t limit) {
     block.bytes = std::max<std::int64_t>(bytes, 1);
     CUresult result = obtain(block);
     if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+      backlogs_.wait();
+      collect_loans();
       trim(0);
       result = obtain(block);
     }

@@ -9,6 +9,7 @@
 #include "base/memory.hpp"
 #include "base/mutex.hpp"
 #include "cuda/driver.hpp"
+#include "runtime/device.hpp"
 
 namespace supple::cuda {
 
@@ -17,15 +18,17 @@ namespace supple::cuda {
 class Backlogs {
  public:
   /// From now on, this thread has work queued on `stream`.
-  void open(const void* stream);
+  void open(runtime::Stream* stream);
   /// That work is done.
-  void close(const void* stream);
+  void close(const runtime::Stream* stream);
+  /// Waits for all that this thread has queued.
+  void wait();
   /// Keeps `object` until all that this thread has queued is done.
   void keep(const std::shared_ptr<const void>& object);
 
  private:
   struct Backlog {
-    const void* stream;
+    runtime::Stream* stream;
     std::thread::id thread;
     std::vector<std::shared_ptr<const void>> kept;
   };
@@ -45,6 +48,8 @@ class Pool {
 
   /// Throws `RunError` rather than have more than `limit` bytes in use.
   Memory allocate(std::int64_t bytes, std::int64_t limit = INT64_MAX);
+
+  std::int64_t bytes_in_use() const { return bytes_in_use_; }
 
   /// Once it is let go, this memory is not reused until the default stream has done what it had queued by
   /// then.

@@ -15,7 +15,6 @@ constexpr auto longest_spin = std::chrono::milliseconds(5);
 constexpr auto nap = std::chrono::microseconds(50);
 
 constexpr int64_t largest_staged_read = 16 << 10;
-constexpr int64_t largest_pitch = INT32_MAX;
 
 }  // namespace
 
@@ -165,8 +164,6 @@ void Stream::copy(std::byte* target, const std::byte* source, int64_t bytes) {
 
 void Stream::copy_rows(std::byte* target, int64_t target_pitch, const std::byte* source, int64_t source_pitch,
                        int64_t row_bytes, int64_t rows) {
-  if (std::max(target_pitch, source_pitch) > largest_pitch)
-    return runtime::Stream::copy_rows(target, target_pitch, source, source_pitch, row_bytes, rows);
   const Current current(gpu_.context);
   const CUDA_MEMCPY2D rectangle{.srcMemoryType = CU_MEMORYTYPE_DEVICE,
                                 .srcDevice = device_pointer(source),
@@ -176,7 +173,10 @@ void Stream::copy_rows(std::byte* target, int64_t target_pitch, const std::byte*
                                 .dstPitch = static_cast<std::size_t>(target_pitch),
                                 .WidthInBytes = static_cast<std::size_t>(row_bytes),
                                 .Height = static_cast<std::size_t>(rows)};
-  check(cuMemcpy2DAsync(&rectangle, queue()), "copying");
+  // The driver may refuse pitches that it has not chosen itself.
+  const CUresult result = cuMemcpy2DAsync(&rectangle, queue());
+  if (result != CUDA_ERROR_INVALID_VALUE) return check(result, "copying");
+  runtime::Stream::copy_rows(target, target_pitch, source, source_pitch, row_bytes, rows);
 }
 
 void Stream::write(std::byte* target, const void* host, int64_t bytes) {

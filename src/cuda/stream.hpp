@@ -62,6 +62,8 @@ class Stream final : public runtime::Stream {
   void launch_directly(const runtime::Leg& leg, const PlanScript& script, const std::byte* arguments,
                        Run run);
   void launch_step(const Step& step, const std::byte* arguments, const Run& run);
+  /// Returns false if there can be none.
+  bool provide_graph(Replay& replay, const Run& run, const std::function<Graph()>& build);
   void launch_graph(const Graph& graph);
   /// Keeps the host from running so far ahead that a timeout would come late.
   void pace(int64_t work);

@@ -52,6 +52,19 @@ void Stream::launch_step(const Step& step, const std::byte* arguments, const Run
   follows_our_kernel_ = true;
 }
 
+bool Stream::provide_graph(Replay& replay, const Run& run, const std::function<Graph()>& build) {
+  if (replay.is_refused || (replay.graph.executable && replay.run == run)) return !replay.is_refused;
+  queue();  // So that no waiting write is captured.
+  try {
+    replay.graph = build();
+    replay.run = run;
+  } catch (const Error& error) {
+    replay.is_refused = true;
+    device_.log(fmt::format("launching without a graph: {}", error.what()));
+  }
+  return !replay.is_refused;
+}
+
 void Stream::launch_graph(const Graph& graph) {
   check(cuGraphLaunch(graph.executable.get(), queue()), "launching a graph");
 }
@@ -84,7 +97,9 @@ void Stream::launch_directly(const runtime::Leg& leg, const PlanScript& script, 
                              Run run) {
   const runtime::Plan& plan = *leg.plan;
   for (std::size_t i = 0; i < plan.kernels.size(); ++i) {
-    if (const Work* work = work_of(plan.kernels[i])) {
+    if (const Rival* rival = script.rival(i); rival != nullptr && rival_scratch_) {
+      rival->launch(queue(), reinterpret_cast<std::byte*>(run.workspace), rival_scratch_.get());
+    } else if (const Work* work = work_of(plan.kernels[i])) {
       run.token = token_of(*plan.launches[i]);
       for (const Step& step : work->steps) launch_step(step, arguments + script.offsets[i], run);
     } else {
@@ -98,19 +113,19 @@ Stream::Manner Stream::run(const runtime::Leg& leg) {
   if (leg.plan->kernels.empty()) return {};
   PlanScript& script = PlanScript::of(leg);
   script.note_run(leg, device_.contests());
+  if (!rival_scratch_ && !script.winners().empty() && device_.has_plenty_of_room(Rival::scratch_bytes))
+    rival_scratch();
   const Run run = prepare_run(*leg.frame, script.draws);
   const auto [replay, has_returned] = Replays::of(*leg.frame).find(script.graph_key(leg));
   provide_arguments(*replay, script);
   // One launch is no quicker as a graph.
-  const bool is_worth_a_graph = leg.plan->kernels.size() > 1 || !script.winners().empty();
-  if (!has_returned || !is_worth_a_graph || (leg.plan->work > most_queued_work && script.winners().empty())) {
-    launch_directly(leg, script, replay->arguments.get(), run);
+  const bool is_worth_a_graph =
+      (leg.plan->kernels.size() > 1 || !script.winners().empty()) && leg.plan->work <= most_queued_work;
+  const std::byte* arguments = replay->arguments.get();
+  if (!has_returned || !is_worth_a_graph ||
+      !provide_graph(*replay, run, [&] { return build_graph(leg, arguments, run, *this); })) {
+    launch_directly(leg, script, arguments, run);
     return {};
-  }
-  if (!replay->graph.executable || replay->run != run) {
-    queue();
-    replay->graph = build_graph(leg, replay->arguments.get(), run, *this);
-    replay->run = run;
   }
   launch_graph(replay->graph);
   pace(leg.plan->work);
@@ -124,10 +139,8 @@ bool Stream::run(const runtime::Course& course) {
   if (!has_returned && !script.is_loop) return false;
   const Run run = prepare_run(*course.frame, script.draws);
   provide_arguments(*replay, script);
-  if (!replay->graph.executable || replay->run != run) {
-    replay->graph = build_graph(script, replay->arguments.get(), run, *this);
-    replay->run = run;
-  }
+  const std::byte* arguments = replay->arguments.get();
+  if (!provide_graph(*replay, run, [&] { return build_graph(script, arguments, run, *this); })) return false;
   launch_graph(replay->graph);
   if (script.is_loop) table_on_host_.clear();  // It swaps the states' bases.
   return true;

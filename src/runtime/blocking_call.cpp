@@ -54,7 +54,7 @@ std::shared_ptr<BlockingCall> BlockingCall::start(const Ports& ports, std::span<
   return call;
 }
 
-const std::vector<Tensor>& BlockingCall::wait(Executor& executor) {
+std::vector<Tensor> BlockingCall::wait(Executor& executor) {
   using Seconds = std::chrono::duration<double>;
   constexpr double longest_sleep = 0.01;
   const std::optional<double> timeout = node_.op.timeout;
@@ -71,7 +71,11 @@ const std::vector<Tensor>& BlockingCall::wait(Executor& executor) {
     lock.lock();
   }
   check_finished();
-  return outputs_;
+  // Work on these may still be queued, so they must be let go by this thread and not by the one that
+  // signalled.
+  inputs_.clear();
+  workspace_.reset();
+  return std::move(outputs_);
 }
 
 void BlockingCall::signal(bool succeeded) {

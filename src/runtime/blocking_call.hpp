@@ -21,7 +21,7 @@ class BlockingCall final : public Invocation {
 
   /// Returns the outputs once the operator has signalled. Throws its failure, or whatever stops the run
   /// first.
-  const std::vector<Tensor>& wait(Executor& executor);
+  std::vector<Tensor> wait(Executor& executor);
 
   BlockingCall(const Ports& ports, Device& device);
 

@@ -25,6 +25,13 @@ static int rotate(supple_call* call) {
          cuMemcpyDtoDAsync(y + rest, at(call->workspace), sizeof(float), call->stream);
 }
 
+/* Says that it can be replayed, but fails in a capture, as a library that waits for its stream would. */
+static int rotate_uncaptured(supple_call* call) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return rotate(call) || cuStreamIsCapturing(call->stream, &status) ||
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 /* Fill(x, byte): the byte is read on the host, from the argument block. */
 static int fill(supple_call* call) {
   const unsigned char* byte = call->inputs[1].data;
@@ -61,6 +68,8 @@ static const int32_t second[] = {1};
 static const supple_operator operators[] = {
     {"local::Rotate", like_input, rotate, SUPPLE_PURE, SUPPLE_ON_CUDA},
     {"local::RotateReplayed", like_input, rotate, SUPPLE_PURE | SUPPLE_REPLAYABLE, SUPPLE_ON_CUDA},
+    {"local::RotateUncaptured", like_input, rotate_uncaptured, SUPPLE_PURE | SUPPLE_REPLAYABLE,
+     SUPPLE_ON_CUDA},
     {"local::RotateAside", like_input, start_thread, SUPPLE_BLOCKING, SUPPLE_ON_CUDA},
     {"local::Fill", like_input, fill, SUPPLE_PURE, SUPPLE_ON_CUDA, .inline_inputs = second,
      .inline_input_count = 1},

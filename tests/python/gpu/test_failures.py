@@ -100,3 +100,14 @@ def test_a_failure_is_not_blamed_on_the_host_operator_that_waits_for_it():
     with pytest.raises(supple.RunError, match='^Gather "picked"'):
         model.run({"x": [1], "i": [1]})
     assert not calls
+
+
+@pytest.mark.emulated
+def test_a_workspace_grows_into_the_memory_that_it_gives_up():
+    code = f"""
+        import numpy as np, supple
+        from tests.python.gpu.support import on_gpu
+        model = on_gpu({FILL!r})
+        x = supple.to_device(np.ones(1, np.float32), "cuda")
+        print([round(float(model.run({{"x": x, "size": [size]}})["y"].numpy())) for size in (80_000, 100_000)])"""
+    assert in_new_process(code, SUPPLE_EMULATED_MEMORY_MIB=1) == "[1, 1]\n"

@@ -25,7 +25,9 @@ def plugin_calls():
     return ctypes.c_int.in_dll(ctypes.CDLL(str(PLUGIN)), "calls").value
 
 
-@pytest.mark.parametrize(("operator", "calls"), [("Rotate", 5), ("RotateAside", 5), ("RotateReplayed", 2)])
+@pytest.mark.parametrize(
+    ("operator", "calls"), [("Rotate", 5), ("RotateAside", 5), ("RotateReplayed", 2), ("RotateUncaptured", 6)]
+)
 def test_a_plugin_works_in_stream_order_and_is_replayed_only_if_it_allows(operator, calls):
     model = around(operator, plugins=[PLUGIN])
     before = plugin_calls()

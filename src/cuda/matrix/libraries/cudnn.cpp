@@ -252,7 +252,10 @@ class Cudnn final : public Rival {
   explicit Cudnn(const Request& request)
       : operations_(request),
         handle_(shared_handle<cudnnHandle_t>([](auto* handle) { check(cudnnCreate(handle), "starting"); })),
-        plan_(plan_for(operations_, request.type(), handle_)) {}
+        plan_([&] {
+          const std::lock_guard lock(handle_mutex());
+          return plan_for(operations_, request.type(), handle_);
+        }()) {}
 
   void launch(CUstream stream, std::byte* workspace, std::byte* scratch) const override {
     std::vector<void*> pointers;

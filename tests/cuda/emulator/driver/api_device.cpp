@@ -173,6 +173,12 @@ CUresult cuCtxGetDevice(CUdevice* device) {
   return api([&](Driver&) { *device = 0; });
 }
 
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  static thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::swap(*mode, current);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxSynchronize() {
   return api([](Driver& d) {
     for (const std::shared_ptr<Stream>& stream : d.all_streams)
