@@ -34,7 +34,7 @@ test-gpu: .venv/gpu.installed build .venv/test.installed  ## The same tests on a
 	$(PYTHON) -m pytest -q --device cuda
 	for tool in memcheck racecheck synccheck; do \
 	  .venv/lib/*/site-packages/nvidia/cu13/bin/compute-sanitizer --tool $$tool --error-exitcode 1 \
-	    $(PYTHON) -m pytest -q --device cuda tests/python/gpu/test_graphs.py tests/python/gpu/test_kernels.py \
+	    $(PYTHON) -m pytest -q --device cuda tests/python/gpu/test_graphs.py tests/python/gpu/test_control.py \
 	    tests/python/gpu/test_matrix*.py || exit 1; \
 	done
 
@@ -75,6 +75,7 @@ wheel: .venv/wheel.installed  ## An sdist and a wheel in dist/
 	mv build/unrepaired/*.tar.gz dist
 
 test-wheel: wheel build .venv/test.installed  ## Installs those two and the git URL, each in a new environment
+	tools/install-packages git
 	$(PYTHON) -m pytest -q tests/packages
 
 lint: $(BUILD)/build.ninja .venv/cuda.installed .venv/lint.installed .venv/test.installed  ## Format, layering, clang-tidy, ruff, mypy
@@ -93,6 +94,10 @@ clean:
 	tools/install-packages $(PACKAGES)
 	test -x $(PYTHON) || python3 -m venv .venv
 	touch $@
+
+.venv/bench.installed: tools/requirements/test.txt
+.venv/gpu.installed: tools/requirements/cuda.txt
+.venv/wheel.installed: $(addprefix tools/requirements/,cuda.txt demo.txt gpu.txt)
 
 .PRECIOUS: .venv/%.installed
 .venv/%.installed: tools/requirements/%.txt | .venv/system.installed
