@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <fstream>
 #include <mutex>
 #include <new>
@@ -36,7 +37,7 @@ std::int64_t machine_memory() {
 /// more than the run.
 class HostResource final : public std::pmr::memory_resource {
   static constexpr std::size_t max_spare_blocks = 4;
-  static constexpr std::size_t max_spare_bytes = std::size_t{32} << 20;
+  static constexpr std::size_t max_spare_bytes = std::size_t{128} << 20;
 
   struct Block {
     void* start = nullptr;
@@ -51,28 +52,29 @@ class HostResource final : public std::pmr::memory_resource {
       raw[offset - 1] = static_cast<std::byte>(offset);
       return raw + offset;
     }
-    if (void* spare = take_spare(bytes)) return spare;
-    void* block = ::operator new (whole_pages(bytes), std::align_val_t{huge_page});
+    void* block = take_spare(bytes);
+    if (block == nullptr) block = ::operator new (room_for(bytes), std::align_val_t{huge_page});
     madvise(block, bytes / page * page, MADV_HUGEPAGE);
     return block;
   }
 
   void do_deallocate(void* block, std::size_t bytes, std::size_t /*alignment*/) override {
-    if (bytes >= huge_page) return keep_spare({block, whole_pages(bytes)});
+    if (bytes >= huge_page) return keep_spare({block, room_for(bytes)});
     auto* start = static_cast<std::byte*>(block);
     ::operator delete(start - static_cast<std::size_t>(start[-1]));
   }
 
   bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
 
-  static std::size_t whole_pages(std::size_t bytes) {
-    return (bytes + huge_page - 1) / huge_page * huge_page;
+  /// Few sizes, so that a spare block suits the next shape too. Pages that are never touched cost nothing.
+  static std::size_t room_for(std::size_t bytes) {
+    return bytes <= max_spare_bytes ? std::bit_ceil(bytes) : (bytes + huge_page - 1) / huge_page * huge_page;
   }
   static void free(Block block) { ::operator delete (block.start, std::align_val_t{huge_page}); }
 
   void* take_spare(std::size_t bytes) {
     const std::lock_guard lock(mutex_);
-    const auto spare = std::ranges::find(spares_, whole_pages(bytes), &Block::bytes);
+    const auto spare = std::ranges::find(spares_, room_for(bytes), &Block::bytes);
     return spare != spares_.end() ? std::exchange(*spare, {}).start : nullptr;
   }
 

@@ -1,4 +1,4 @@
 target_sources(supple_cpu PRIVATE
-  arena.cpp attention.cpp channelwise.cpp conv.cpp epilogue.cpp finish.cpp kernels.cpp matmul.cpp
-  other_types.cpp packed_words.cpp panels.cpp patches.cpp pool.cpp
+  arena.cpp attention.cpp balance.cpp channelwise.cpp conv.cpp crossed.cpp crossed_loops.cpp
+  epilogue.cpp finish.cpp kernels.cpp matmul.cpp other_types.cpp packed_words.cpp panels.cpp patches.cpp pool.cpp
   product.cpp schedule.cpp spans.cpp tile.cpp weighting.cpp windows.cpp winograd.cpp winograd_transforms.cpp)

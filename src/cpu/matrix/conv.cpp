@@ -50,17 +50,27 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
   const GroupShape group = group_of(conv);
   const bool channelwise = is_channelwise(conv.groups, group, tiles_);
   const Windows windows(conv.windows, binder);
+  const Winograd::Plan* winograd = winograd_ ? winograd_->bind(conv, windows, threads_, binder) : nullptr;
+  const Crossed::Plan* crossed = nullptr;
   const auto plan_windows = [&]() -> decltype(Args::windows) {
-    if (!channelwise) return Patches(windows, conv, weights_.holds_pairs(), tiles_, threads_, binder);
-    return Spans(windows, conv.input.type, conv.batch,
-                 {conv.input_channels, conv.output_channels, group.inputs}, tiles_, threads_, binder);
+    if (channelwise) {
+      return Spans(windows, conv.input.type, conv.batch,
+                   {conv.input_channels, conv.output_channels, group.inputs}, tiles_, threads_, binder);
+    }
+    const Schedule::Shape shape{.rows = conv.batch * windows.outputs_per_item(),
+                                .columns = conv.groups * tiles_.padded(group.outputs),
+                                .depth = windows.used_taps() * (group.inputs >> int{weights_.holds_pairs()}),
+                                .panels = conv.groups * divide_up(group.outputs, tiles_.panel_columns)};
+    if (winograd == nullptr && windows.used_taps() == windows.taps() && !is_half(conv.output.type))
+      crossed = crossed_.bind(weights_.panels(), shape, threads_, binder);
+    return Patches(windows, conv, weights_.holds_pairs(), tiles_,
+                   crossed != nullptr ? crossed->schedule() : Schedule(shape, threads_), binder);
   };
-  Args args{&conv, this, epilogue_.bind(conv.epilogue), plan_windows()};
+  Args args{&conv, this, epilogue_.bind(conv.epilogue), plan_windows(), nullptr, winograd, crossed};
   if (conv.weights.weight == nullptr) {
     args.filter =
         ScratchPanels::plan(layout_of_filter(conv, channelwise ? 1 : conv.groups, tiles_, binder), binder);
   }
-  if (winograd_) args.winograd = winograd_->bind(conv, windows, threads_, binder);
   const Schedule& direct =
       std::visit([](const auto& plan) -> const Schedule& { return plan.schedule(); }, args.windows);
   const int64_t rows = direct.most_rows() * (channelwise ? 1 : direct.most_panels());
@@ -84,7 +94,10 @@ void Conv::compute(const Args& args, const BoundEpilogue& epilogue, Stream& stre
   const std::span<const Panel> panels =
       args.filter != nullptr ? args.filter->pack(conv.filter.address, stream) : kernel.weights_.panels();
   if (const auto* patches = std::get_if<Patches>(&args.windows)) {
+    if (args.crossed != nullptr) args.crossed->forget(stream);
     return patches->run(conv.input, stream, [&](const Left& left, const Schedule::Task& task) {
+      if (args.crossed != nullptr)
+        return args.crossed->multiply(kernel.tiles_, left, panels, task, output, stream);
       multiply(kernel.tiles_, left, panels, task.panels, output.on(task.thread), task.rows.begin);
     });
   }
@@ -104,6 +117,7 @@ std::string Conv::describe(const Args& args) {
   const auto describe_with = [&](const auto& plan) {
     const std::string method = args.winograd != nullptr ? args.kernel->winograd_->describe()
                                : std::holds_alternative<Spans>(args.windows) ? "channelwise"
+                               : args.crossed != nullptr                     ? "crossed"
                                                                              : "direct";
     const Schedule& schedule = args.winograd != nullptr ? args.winograd->schedule : plan.schedule();
     return fmt::format(

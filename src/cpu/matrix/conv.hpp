@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "cpu/matrix/channelwise.hpp"
+#include "cpu/matrix/crossed.hpp"
 #include "cpu/matrix/patches.hpp"
 #include "cpu/matrix/winograd.hpp"
 
@@ -19,6 +20,7 @@ class Conv {
     std::variant<Patches, Spans> windows;      ///< Spans if it works channelwise.
     const ScratchPanels* filter = nullptr;     ///< Unless it is constant.
     const Winograd::Plan* winograd = nullptr;  ///< Tried before the patches.
+    const Crossed::Plan* crossed = nullptr;
   };
 
   Conv(const Parameters& conv, Device& device);
@@ -35,6 +37,7 @@ class Conv {
   int threads_;
   std::unique_ptr<const Winograd> winograd_;
   PackedWeights weights_;
+  Crossed crossed_;
   PreparedEpilogue epilogue_;
 };
 

@@ -100,15 +100,19 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
   const bool is_constant = !product.weights.empty();
   const int64_t batch =
       std::accumulate(product.batch.begin(), product.batch.end(), int64_t{1}, std::multiplies());
-  const Schedule schedule({.batch = batch,
-                           .rows = product.rows,
-                           .columns = product.columns,
-                           .depth = product.depth >> int{weights_.holds_pairs()},
-                           .panels = is_constant ? std::ssize(weights_.panels())
-                                                 : divide_up(product.columns, tiles_.panel_columns),
-                           .panels_per_task = is_constant || product.rows > tile_rows ? 1 : panels_in_place},
-                          threads_);
+  const Schedule::Shape shape{
+      .batch = batch,
+      .rows = product.rows,
+      .columns = product.columns,
+      .depth = product.depth >> int{weights_.holds_pairs()},
+      .panels =
+          is_constant ? std::ssize(weights_.panels()) : divide_up(product.columns, tiles_.panel_columns),
+      .panels_per_task = is_constant || product.rows > tile_rows ? 1 : panels_in_place};
+  const Crossed::Plan* crossed =
+      is_half(product.output.type) ? nullptr : crossed_.bind(weights_.panels(), shape, threads_, binder);
+  const Schedule schedule = crossed != nullptr ? crossed->schedule() : Schedule(shape, threads_);
   Args args{&product, this, schedule, epilogue_.bind(product.epilogue, product.batch)};
+  args.crossed = crossed;
   if (!weights_.holds_pairs())
     args.a = {product.a.address.type, schedule.most_rows(), product.depth, schedule.threads(), binder};
   args.epilogue.reserve(product.output.type, schedule.most_rows() * schedule.most_panels(), tiles_,
@@ -152,6 +156,7 @@ void MatMul::compute(const Args& args, const BoundEpilogue& epilogue, Stream& st
   const std::span<const Panel> panels =
       args.shared != nullptr ? args.shared->pack(product.b.address, stream) : kernel.weights_.panels();
   args.a.forget(stream);
+  if (args.crossed != nullptr) args.crossed->forget(stream);
   args.schedule.run(stream.pool(), [&](const Schedule::Task& task) {
     const auto matrix = [&](const math::Operand& operand) {
       return operand.address.element(offset_of(task.item, product.batch, operand.strides.data));
@@ -165,9 +170,10 @@ void MatMul::compute(const Args& args, const BoundEpilogue& epilogue, Stream& st
                stream.resolve<const float>(product.bias), epilogue, stream, task.item)
             .on(task.thread);
     if (!panels.empty()) {
-      PanelRange range = task.panels;
-      range.beyond = args.next_weights.from(task.thread, 0).data;
-      return multiply(tiles, left, panels, range, output, task.rows.begin);
+      Schedule::Task own = task;
+      own.panels.beyond = args.next_weights.from(task.thread, 0).data;
+      if (args.crossed != nullptr) return args.crossed->multiply(tiles, left, panels, own, output, stream);
+      return multiply(tiles, left, panels, own.panels, output, task.rows.begin);
     }
     const StridedMatrix b{stream.resolve<const std::byte>(matrix(product.b)), row_stride(product.b),
                           product.b.strides.back(), product.b.address.type};
@@ -177,10 +183,11 @@ void MatMul::compute(const Args& args, const BoundEpilogue& epilogue, Stream& st
 
 std::string MatMul::describe(const Args& args) {
   const Parameters& product = *args.product;
-  return fmt::format("{} batch={} rows={} columns={} depth={} constant={} bias={} epilogue={} tasks={}",
-                     name_of(product.type), to_string({product.batch.begin(), product.batch.end()}),
-                     product.rows, product.columns, product.depth, !product.weights.empty(),
-                     bool{product.bias}, args.epilogue.describe(), args.schedule.task_count());
+  return fmt::format(
+      "{} batch={} rows={} columns={} depth={} constant={} bias={} epilogue={} method={} tasks={}",
+      name_of(product.type), to_string({product.batch.begin(), product.batch.end()}), product.rows,
+      product.columns, product.depth, !product.weights.empty(), bool{product.bias}, args.epilogue.describe(),
+      args.crossed != nullptr ? "crossed" : "direct", args.schedule.task_count());
 }
 
 }  // namespace supple::cpu

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "cpu/matrix/crossed.hpp"
 #include "cpu/matrix/epilogue.hpp"
 #include "cpu/matrix/other_types.hpp"
 #include "cpu/matrix/panels.hpp"
@@ -25,8 +26,9 @@ class MatMul {
     const ScratchPanels* shared = nullptr;
     PerThread<float> panel;
     WideInput a;
-    Rows<const std::byte>
-        next_weights;  ///< For each thread, where it is likely to start on the next product.
+    /// For each thread, where it is likely to start on the next product.
+    Rows<const std::byte> next_weights;
+    const Crossed::Plan* crossed = nullptr;
   };
 
   MatMul(const Parameters& product, Device& device);
@@ -45,6 +47,7 @@ class MatMul {
   mutable std::once_flag next_found_;
   mutable Rows<const std::byte> next_weights_;
   PackedWeights weights_;
+  Crossed crossed_;
   PreparedEpilogue epilogue_;
 };
 

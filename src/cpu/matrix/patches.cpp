@@ -23,15 +23,10 @@ int64_t index_of(const Windows& windows, int64_t used) {
 }  // namespace
 
 Patches::Patches(const Windows& windows, const math::Conv& conv, bool in_pairs, const Tiles& tiles,
-                 int threads, runtime::Binder& binder)
-    : windows_(windows), channels_(conv.input_channels >> int{in_pairs}) {
+                 const Schedule& schedule, runtime::Binder& binder)
+    : windows_(windows), channels_(conv.input_channels >> int{in_pairs}), schedule_(schedule) {
   const int64_t group_inputs = channels_ / conv.groups;
   const int64_t group_outputs = conv.output_channels / conv.groups;
-  schedule_ = {{.rows = conv.batch * windows.outputs_per_item(),
-                .columns = conv.groups * tiles.padded(group_outputs),
-                .depth = windows.used_taps() * group_inputs,
-                .panels = conv.groups * divide_up(group_outputs, tiles.panel_columns)},
-               threads};
   input_ = {in_pairs ? DataType::float32 : conv.input.type, windows, channels_, schedule_, binder};
   shape_.depth = group_inputs;
   if (windows.is_pointwise()) return;
@@ -50,7 +45,7 @@ Patches::Patches(const Windows& windows, const math::Conv& conv, bool in_pairs, 
     }
     shape_.meets = meets;
   }
-  threads = schedule_.threads();
+  const int threads = schedule_.threads();
   const int64_t entries = shape_.segments * schedule_.most_rows();
   const int64_t copies = taps_per_segment_ > 1 && windows.leaves_input_along_last_axis() ? entries : 0;
   table_ = {binder, threads, entries};

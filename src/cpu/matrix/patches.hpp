@@ -12,8 +12,8 @@ namespace supple::cpu {
 class Patches {
  public:
   /// With `in_pairs`, the input is read as `bfloat16_pairs`, of half as many channels.
-  Patches(const Windows& windows, const math::Conv& conv, bool in_pairs, const Tiles& tiles, int threads,
-          runtime::Binder& binder);
+  Patches(const Windows& windows, const math::Conv& conv, bool in_pairs, const Tiles& tiles,
+          const Schedule& schedule, runtime::Binder& binder);
 
   const Windows& windows() const { return windows_; }
   const Schedule& schedule() const { return schedule_; }

@@ -7,6 +7,8 @@
 
 namespace supple::cpu {
 
+inline constexpr int64_t line_floats = memory_alignment / sizeof(float);
+
 /// An array in scratch memory for each thread, on cache lines of its own.
 template <class T>
 class PerThread {

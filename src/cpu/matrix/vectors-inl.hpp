@@ -61,10 +61,10 @@ struct Prefetcher {
 
 /// Calls `visit(height, rows)` for rows that divide into tiles of that height. The tiles have nearly one
 /// height, since a short one would wait for its weights.
-template <class Visit>
+template <int most_rows = tile_rows, class Visit>
 HWY_INLINE void for_each_height(int64_t rows, const Visit& visit) {
-  if (rows <= tile_rows) return visit(rows, {0, rows});
-  const int64_t tiles = divide_up(rows, tile_rows);
+  if (rows <= most_rows) return visit(rows, {0, rows});
+  const int64_t tiles = divide_up(rows, most_rows);
   const int64_t height = divide_up(rows, tiles);
   const int64_t tall_end = rows - (tiles * height - rows) * (height - 1);
   visit(height, {0, tall_end});

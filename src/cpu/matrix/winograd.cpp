@@ -12,8 +12,6 @@
 namespace supple::cpu {
 namespace {
 
-constexpr int64_t line_floats = memory_alignment / sizeof(float);
-
 /// A bundle's tiles are transformed together, and must fit in the cache.
 constexpr int64_t most_dilation = 32;
 

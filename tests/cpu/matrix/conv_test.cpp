@@ -107,6 +107,13 @@ TEST(Conv, HandlesTheUsualLayers) {
   check({2, 1, 8, 9, {window(1, 1), window(20, 5), window(1, 1)}});
 }
 
+TEST(Conv, IsRightForWideStridedLayers) {
+  // Their windows are copied for a crossed product, on a processor that gains by it.
+  for (const int64_t inputs : {7, 37}) {
+    check({1, 1, inputs, 390, {window(29, 3, 2, 1, 1, 1), window(31, 3, 2, 1, 1, 1)}, Ending::add_relu});
+  }
+}
+
 TEST(Conv, StaysAccurateThroughWinogradsTransforms) {
   for (const Ending ending : {Ending::none, Ending::add_relu, Ending::multiply_negate}) {
     check({2, 1, 35, 70, {same(23, 3), window(18, 3, 1, 1, 0, 3)}, ending}, "winograd_4x4");

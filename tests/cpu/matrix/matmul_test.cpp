@@ -114,6 +114,14 @@ TEST(MatMul, SplitsLargeProductsIntoPassesAndTasks) {
   }
 }
 
+TEST(MatMul, IsRightForShapesThatAreCrossed) {
+  for (const Ending ending : all_endings) check({203, 400, 101, true, Layout::row_major, ending, true});
+  for (const int64_t columns : {385, 401, 425, 448}) check({207, columns, 130, true, Layout::transposed});
+  check({200, 390, 1603, true, Layout::row_major, Ending::add_relu, true});
+  check({200, 390, 120, true, Layout::row_major, Ending::add, true, {2}});
+  check({600, 390, 120, true, Layout::row_major, Ending::add_relu, false, {}, true});
+}
+
 TEST(MatMul, OfDepthZeroGivesTheBias) {
   for (const bool constant : {true, false}) {
     for (const Layout layout : all_layouts) {
