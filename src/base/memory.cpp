@@ -38,6 +38,8 @@ std::int64_t machine_memory() {
 class HostResource final : public std::pmr::memory_resource {
   static constexpr std::size_t max_spare_blocks = 4;
   static constexpr std::size_t max_spare_bytes = std::size_t{128} << 20;
+  /// What stays of those once a thread has gone on to many small blocks.
+  static constexpr std::size_t lasting_spare_bytes = std::size_t{32} << 20;
 
   struct Block {
     void* start = nullptr;
@@ -45,13 +47,16 @@ class HostResource final : public std::pmr::memory_resource {
   };
 
   void* do_allocate(std::size_t bytes, std::size_t alignment) override {
+    thread_local std::uint8_t small_in_a_row = 0;
     if (bytes < huge_page) {
+      if (++small_in_a_row == 0) keep_spare({}, lasting_spare_bytes);
       // An aligned operator new bypasses malloc's fast path, so keep the offset in the byte before the block.
       auto* raw = static_cast<std::byte*>(::operator new(bytes + alignment));
       const std::size_t offset = alignment - reinterpret_cast<std::uintptr_t>(raw) % alignment;
       raw[offset - 1] = static_cast<std::byte>(offset);
       return raw + offset;
     }
+    small_in_a_row = 0;
     void* block = take_spare(bytes);
     if (block == nullptr) block = ::operator new (room_for(bytes), std::align_val_t{huge_page});
     madvise(block, bytes / page * page, MADV_HUGEPAGE);
@@ -59,7 +64,7 @@ class HostResource final : public std::pmr::memory_resource {
   }
 
   void do_deallocate(void* block, std::size_t bytes, std::size_t /*alignment*/) override {
-    if (bytes >= huge_page) return keep_spare({block, room_for(bytes)});
+    if (bytes >= huge_page) return keep_spare({block, room_for(bytes)}, max_spare_bytes);
     auto* start = static_cast<std::byte*>(block);
     ::operator delete(start - static_cast<std::size_t>(start[-1]));
   }
@@ -78,17 +83,19 @@ class HostResource final : public std::pmr::memory_resource {
     return spare != spares_.end() ? std::exchange(*spare, {}).start : nullptr;
   }
 
-  void keep_spare(Block block) {
-    if (block.bytes > max_spare_bytes) return free(block);
+  /// The block may be empty.
+  void keep_spare(Block block, std::size_t most_bytes) {
+    if (block.bytes > most_bytes) return free(block);
     const std::lock_guard lock(mutex_);
     // The newest goes first, and the oldest make room.
-    std::size_t total = 0;
-    for (Block& spare : spares_) {
-      total += block.bytes;
-      if (total > max_spare_bytes) free(std::exchange(block, {}));
-      std::swap(spare, block);
+    if (block.start != nullptr) {
+      free(std::exchange(spares_.back(), block));
+      std::ranges::rotate(spares_, spares_.end() - 1);
     }
-    free(block);
+    for (std::size_t total = 0; Block & spare : spares_) {
+      total += spare.bytes;
+      if (total > most_bytes) free(std::exchange(spare, {}));
+    }
   }
 
   Mutex mutex_;
