@@ -91,6 +91,10 @@ ir::Value absorb_casts(ir::Value value, const Uses& uses);
 /// Work along rows of which only one slice is used is done on that slice.
 void push_slices_up(ir::Module& module);
 
+// picked_rows.cpp
+/// Likewise where a Gather picks whole rows.
+void push_gathers_up(ir::Module& module);
+
 // padding.cpp
 /// Work along rows is done only for the tokens that something can see. It comes before Maps are fused.
 void skip_padding(ir::Module& module, Padding padding, const HasKernel& has_kernel);

@@ -31,6 +31,7 @@ void optimize(ir::Module& module, const HasKernel& has_kernel, Padding padding) 
   rewrite(module, {absorb_bias, fuse_maps});
   rewrite(module, {simplify_view, fuse_maps, fuse_epilogue, extract_bias, sink_views, merge_repeats()});
   push_slices_up(module);
+  push_gathers_up(module);
   merge_products(module);
   fold_constants(module);
 

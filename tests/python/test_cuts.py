@@ -92,3 +92,42 @@ def test_last_position_refuses_what_has_no_positions(name, message):
         supple.load(
             parse("g (float[n] x) => (float[n] y) { y = Relu(x) }").SerializeToString(), last_position=[name]
         )
+
+
+PICKS = [
+    "GatherND<batch_dims=1>(h, each)",
+    "Gather<axis=1>(h, shared)",
+    "Gather(flat_h, shared)",
+]
+
+
+def unpicked_work(body, pick):
+    """As `uncut_work`, for positions that are data."""
+    inputs = "float[batch,length,4] x, float[length,length] mask, int64[batch,1] each, int64[2] shared"
+    text = f"g ({inputs}) => (float[] y) {CONSTANTS} {{ {body}  flat_h = Reshape(h, flat)  y = {pick} }}"
+    data = parse(text).SerializeToString()
+    optimized, plain = supple.load(data), supple.load(data, optimize=False)
+    work = re.findall(r"float32\s?\[[^\]]*length[^\]]*\] = (\w+)\(", optimized.inspect("optimized"))
+    random = np.random.default_rng(0)
+    for batch, length in [(2, 5), (1, 1), (3, 2)]:
+        feeds = {"x": random.random((batch, length, 4), "f"), "mask": random.random((length, length), "f")}
+        feeds |= {"each": random.integers(-length, length, (batch, 1)), "shared": np.array([-1, 0])}
+        np.testing.assert_allclose(optimized.run(feeds)["y"], plain.run(feeds)["y"], 1e-4, 1e-5, strict=True)
+        with pytest.raises(supple.RunError, match="index 99 is outside"):
+            optimized.run(feeds | {"each": np.full((batch, 1), 99), "shared": np.array([0, 99])})
+    return [name for name in work if name not in ("reshape", "transpose", "slice", "expand")]
+
+
+@pytest.mark.parametrize("pick", PICKS)
+@pytest.mark.parametrize(
+    ("body", "left"),
+    [
+        ("n = LayerNormalization(x, c)  p = MatMul(n, w)  r = Relu(p)  q = MatMul(r, w)  h = Add(q, n)", []),
+        ("s = Shape(x)  f = Reshape(x, flat)  p = Gemm(f, w, c)  r = Reshape(p, s)  h = Softmax(r)", []),
+        ("t = Tanh(x)  m = ReduceMax<axes=[2]>(t)  h = Sub(t, m)", []),
+        ("p = MatMul(x, w)  h = Softmax<axis=1>(p)", ["matmul", "softmax"]),
+        ("p = MatMul(x, w)  h = MatMul(mask, p)", ["matmul", "matmul"]),
+    ],
+)
+def test_only_the_rows_that_a_gather_picks_are_computed(body, left, pick):
+    assert unpicked_work(body, pick) == left

@@ -310,7 +310,7 @@ def long_formula(g: Chooser) -> Value:
 
 
 def some_rows(g: Chooser, y: Value | None = None) -> Value:
-    """A slice of a layer's result, for which alone the layer may then be computed."""
+    """Some positions of a layer's result, for which alone the layer may then be computed."""
     y = y or g.one_of(dense_layers, dense_layers, norm_layer, softmax, attention, conv_layer, activation)(g)
     for _ in range(g.one_of(0, 0, 1, 2) if y.rank > 0 else 0):
         form = g.one_of("linear", "residual", "softmax", "mean")
@@ -322,6 +322,9 @@ def some_rows(g: Chooser, y: Value | None = None) -> Value:
             y = y.softmax(g.axis(y)) if form == "softmax" else y - y.reduce("Sum", [g.axis(y)]) * 0.125
     if y.rank == 0 or not is_small(y.shape):
         return y
+    if y.rank < 5 and g.chance(0.3):
+        g.next_pick = y
+        return steps.gather(g) or y
     axis = g.axis(y)
 
     def rows(start: int, end: int) -> Value:

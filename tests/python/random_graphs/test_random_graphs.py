@@ -31,6 +31,12 @@ def outcome(model: supple.Model, feeds: dict) -> dict | supple.Error:
         return error
 
 
+def launches(model: supple.Model, feeds: dict, kernel: str) -> bool:
+    with model.profile() as profile:
+        model.run(feeds)
+    return any(each.name == kernel for each in profile.kernels)
+
+
 def with_special_floats(g: Chooser, feeds: dict) -> dict:
     """Parameters get no infinity, since its product with a tiny number or with 0 is a matter of rounding."""
     feeds = {name: array.copy() for name, array in feeds.items()}
@@ -110,7 +116,7 @@ def check(g: Chooser, proto: onnx.ModelProto) -> int:
         kept.append((optimised.run(feeds), expected, f"optimised against unoptimised, {what}"))
 
     unusual = {"special": with_special_floats(g, usual), "odd": with_odd_size(g, usual)}
-    if g.has_masks and "locate(" in optimised.inspect("optimized"):
+    if g.has_masks and launches(optimised, usual, "locate"):
         del unusual["special"]  # Hidden tokens are left out, and a NaN in one is not passed on.
     for kind, feeds in unusual.items():
         what = f"the {kind} call with {[array.shape for array in feeds.values()]}"
