@@ -47,18 +47,21 @@ class Head {
                                 attention_.value_depth, args.packs_values);
   }
 
-  void attend(Range queries) const {
+  void attend(Range queries) {
     const int64_t rows = queries.size();
-    score(queries);
+    const Range keys = score(queries);
+    const Rows<float> weights = scores_.from(0, keys.begin);
     float factors[queries_at_once];
-    args_.weighting->exponentiate(scores_, rows, keys_, attention_.zero_nan, factors);
+    args_.weighting->exponentiate(weights, rows, keys.size(), attention_.zero_nan, factors);
     const int64_t stride = attention_.output.strides[2];
     const int64_t columns = attention_.value_depth;
     void* output = stream_.resolve<void>(output_.element(queries.begin * stride));
     const Rows<float> results = args_.narrow ? Rows<float>{args_.results.of(stream_, thread_), columns}
                                              : Rows<float>{static_cast<float*>(output), stride};
-    multiply(tiles_, {rows, keys_, {scores_.data, scores_.stride}}, value_panels_,
-             {{0, std::ssize(value_panels_)}}, Output(results), 0);
+    multiply(
+        tiles_,
+        {.rows = rows, .depth = keys.size(), .matrix = {weights.data, weights.stride}, .meets = &keys.begin},
+        value_panels_, {{0, std::ssize(value_panels_)}}, Output(results), 0);
     args_.weighting->scale_rows(results, rows, columns, factors);
     if (args_.narrow) args_.narrow(results.data, columns, output, stride, rows, columns);
   }
@@ -83,14 +86,31 @@ class Head {
     return {first, free_panel_};
   }
 
-  void score(Range queries) const {
+  /// The keys that these queries can see, from the start of a panel to the end of one.
+  Range keys_seen(Rows<const float> mask, int64_t rows) {
+    if (!mask || !args_.packs_keys || !args_.packs_values || key_panels_.size() < 2) return {0, keys_};
+    const Range seen = args_.weighting->find_unmasked(mask, rows, keys_);
+    const int64_t width = tiles_.panel_columns;
+    const Range keys = tiles_.columns_of({seen.begin / width, divide_up(seen.end, width)}, keys_);
+    if (keys.size() == keys_) return keys;
+    // No mask hides a NaN or an infinity.
+    const float* packed = args_.packed.of(stream_, thread_);
+    if (!is_finite_) is_finite_ = args_.weighting->all_finite(packed, free_floats_ - packed);
+    return *is_finite_ ? keys : Range{0, keys_};
+  }
+
+  /// Returns the keys that got a score.
+  Range score(Range queries) {
     Output scores(scores_, nullptr, args_.epilogue, stream_, item_);
     scores.start_operands_at(queries.begin);
     scores.scale = attention_.scale;
     const Rows<const float> query =
         args_.query.of(query_, attention_.query.strides[2], queries, stream_, thread_);
     const Left left{queries.size(), attention_.depth, query.from(queries.begin, 0)};
-    multiply(tiles_, left, key_panels_, {{0, std::ssize(key_panels_)}}, scores, 0);
+    const Range keys = keys_seen(scores.addend, queries.size());
+    multiply(tiles_, left, key_panels_,
+             {{keys.begin / tiles_.panel_columns, divide_up(keys.end, tiles_.panel_columns)}}, scores, 0);
+    return keys;
   }
 
   const Attention::Args& args_;
@@ -108,6 +128,7 @@ class Head {
   math::Address output_;
   std::span<const Panel> key_panels_;
   std::span<const Panel> value_panels_;
+  std::optional<bool> is_finite_;  // Of the packed keys and values, once that is known.
 };
 
 }  // namespace
@@ -163,7 +184,7 @@ void Attention::launch(const Args& args, Stream& stream) {
     Range queries = args.queries[task % args.queries.count];
     queries.end = std::min(queries.end, sequence_of(args, stream, item).size());
     if (queries.begin >= queries.end) return;
-    const Head head(args, stream, item, thread);
+    Head head(args, stream, item, thread);
     const Pieces groups = Pieces::up_to(queries_at_once, queries.size(), tile_rows);
     for (int64_t group = 0; group < groups.count; ++group) {
       head.attend({queries.begin + groups[group].begin, queries.begin + groups[group].end});

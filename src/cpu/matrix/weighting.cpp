@@ -74,10 +74,40 @@ void scale_rows(Rows<float> values, int64_t rows, int64_t columns, const float* 
   }
 }
 
+Range find_unmasked(Rows<const float> mask, int64_t rows, int64_t columns) {
+  const int64_t vectors = divide_up(columns, lanes);
+  const Floats hidden = broadcast(-1e30F);
+  const auto at = [&](int64_t row, int64_t vector) HWY_ATTR {
+    const int64_t column = vector * lanes;
+    return load_first(mask.data + row * mask.stride + column, std::min(lanes, columns - column), hidden);
+  };
+  const auto hides_all = [&](int64_t vector) HWY_ATTR {
+    int64_t row = rows;  // A causal mask shows the most to the last.
+    while (row > 0 && hn::AllTrue(FloatTag(), at(row - 1, vector) <= hidden)) --row;
+    return row == 0;
+  };
+  Range kept{0, vectors};
+  while (kept.size() > 0 && hides_all(kept.end - 1)) --kept.end;
+  while (kept.size() > 0 && hides_all(kept.begin)) ++kept.begin;
+  // A row that sees nothing shares its weight among the hidden keys.
+  for (int64_t row = 0; row < rows && kept.size() < vectors; ++row) {
+    int64_t vector = kept.begin;
+    while (vector < kept.end && hn::AllFalse(FloatTag(), at(row, vector) > broadcast(-1e20F))) ++vector;
+    if (vector == kept.end) return {0, columns};
+  }
+  return {kept.begin * lanes, std::min(kept.end * lanes, columns)};
+}
+
+bool all_finite(const float* values, int64_t count) {
+  FloatMask finite = first_lanes(lanes);
+  for (int64_t i = 0; i < count; i += lanes) finite = hn::And(finite, hn::IsFinite(load(values + i)));
+  return hn::AllTrue(FloatTag(), finite);
+}
+
 }  // namespace
 
 const Weighting& weighting() {
-  static constexpr Weighting table{exponentiate, scale_rows};
+  static constexpr Weighting table{exponentiate, scale_rows, find_unmasked, all_finite};
   return table;
 }
 

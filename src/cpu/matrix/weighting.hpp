@@ -11,6 +11,11 @@ struct Weighting {
   void (*exponentiate)(Rows<float> scores, int64_t rows, int64_t columns, bool zero_nan, float* factors);
   void (*scale_rows)(Rows<float> values, int64_t rows, int64_t columns, const float* factors);
 
+  /// The columns, from the start of a vector, outside which an added mask leaves no weight in any row.
+  Range (*find_unmasked)(Rows<const float> mask, int64_t rows, int64_t columns);
+  /// `count` is of whole vectors.
+  bool (*all_finite)(const float* values, int64_t count);
+
   /// Those of the instruction set in use.
   static const Weighting& chosen();
 };
