@@ -62,9 +62,7 @@ class Map {
     const Map& map = *args.kernel;
     const auto count = static_cast<int>(map.tape_.inputs.size);
     const auto compute = [&](const int64_t* offsets, int64_t rows, int64_t columns) {
-      alignas(BlockInput)
-          std::byte storage[math::max_tape_inputs * sizeof(BlockInput)];  // Spares clearing it.
-      auto* inputs = reinterpret_cast<BlockInput*>(storage);
+      BlockInput inputs[math::max_tape_inputs];
       for (int i = 0; i < count; ++i) {
         const auto [row, column] = args.walk.strides(i);
         inputs[i] = {stream.resolve<void>(args.inputs[i].address + offsets[i] * map.widths_[i]), row, column};

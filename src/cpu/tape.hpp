@@ -6,11 +6,12 @@
 
 namespace supple::cpu {
 
-/// Where one input of a tape lies for a block of rows and columns. Strides are in elements.
+/// Where one input of a tape lies for a block of rows and columns. Strides are in elements. It has no
+/// defaults, since clearing an array of these takes as long as a small tape does.
 struct BlockInput {
-  const void* data = nullptr;
-  int64_t row_stride = 0;
-  int64_t column_stride = 0;
+  const void* data;
+  int64_t row_stride;
+  int64_t column_stride;
 };
 
 /// A tape as a list of precompiled loops, which it runs over pieces that fit in the first-level cache.

@@ -28,6 +28,8 @@ struct Balance {
     return {part, depth.size(), &rows.scales[depth.begin], &columns.scales[index * max_panel_columns]};
   }
 
+  const float* unscales_of(int64_t index) const { return &columns.unscales[index * max_panel_columns]; }
+
   Factors rows;
   Factors columns;  ///< `max_panel_columns` for each panel.
 };

@@ -33,6 +33,8 @@ Conv::Conv(const Parameters& conv, Device& device)
       threads_(device.pool().size()),
       epilogue_(conv.epilogue) {
   if (conv.weights.weight == nullptr) return;
+  mirrored_ = Mirrored::prepare(conv, tiles_, device);
+  if (mirrored_) return;
   const GroupShape group{conv.weights.sizes[1], conv.weights.sizes[0] / conv.groups};
   const bool channelwise = is_channelwise(conv.groups, group, tiles_);
   const bool in_pairs =
@@ -52,7 +54,8 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
   const Windows windows(conv.windows, binder);
   const Winograd::Plan* winograd = winograd_ ? winograd_->bind(conv, windows, threads_, binder) : nullptr;
   const Crossed::Plan* crossed = nullptr;
-  const auto plan_windows = [&]() -> decltype(Args::windows) {
+  const auto plan_method = [&]() -> decltype(Args::method) {
+    if (mirrored_) return mirrored_->bind(conv, windows, threads_, binder);
     if (channelwise) {
       return Spans(windows, conv.input.type, conv.batch,
                    {conv.input_channels, conv.output_channels, group.inputs}, tiles_, threads_, binder);
@@ -66,13 +69,13 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
     return Patches(windows, conv, weights_.holds_pairs(), tiles_,
                    crossed != nullptr ? crossed->schedule() : Schedule(shape, threads_), binder);
   };
-  Args args{&conv, this, epilogue_.bind(conv.epilogue), plan_windows(), nullptr, winograd, crossed};
+  Args args{&conv, this, epilogue_.bind(conv.epilogue), plan_method(), nullptr, winograd, crossed};
   if (conv.weights.weight == nullptr) {
     args.filter =
         ScratchPanels::plan(layout_of_filter(conv, channelwise ? 1 : conv.groups, tiles_, binder), binder);
   }
   const Schedule& direct =
-      std::visit([](const auto& plan) -> const Schedule& { return plan.schedule(); }, args.windows);
+      std::visit([](const auto& plan) -> const Schedule& { return plan.schedule(); }, args.method);
   const int64_t rows = direct.most_rows() * (channelwise ? 1 : direct.most_panels());
   args.epilogue.reserve(conv.output.type,
                         std::max(rows, args.winograd != nullptr ? args.winograd->output_rows : 0), tiles_,
@@ -93,7 +96,9 @@ void Conv::compute(const Args& args, const BoundEpilogue& epilogue, Stream& stre
 
   const std::span<const Panel> panels =
       args.filter != nullptr ? args.filter->pack(conv.filter.address, stream) : kernel.weights_.panels();
-  if (const auto* patches = std::get_if<Patches>(&args.windows)) {
+  if (const auto* plan = std::get_if<Mirrored::Plan>(&args.method))
+    return kernel.mirrored_->run(*plan, conv, output, stream);
+  if (const auto* patches = std::get_if<Patches>(&args.method)) {
     if (args.crossed != nullptr) args.crossed->forget(stream);
     return patches->run(conv.input, stream, [&](const Left& left, const Schedule::Task& task) {
       if (args.crossed != nullptr)
@@ -101,7 +106,7 @@ void Conv::compute(const Args& args, const BoundEpilogue& epilogue, Stream& stre
       multiply(kernel.tiles_, left, panels, task.panels, output.on(task.thread), task.rows.begin);
     });
   }
-  std::get<Spans>(args.windows)
+  std::get<Spans>(args.method)
       .run(conv.input, stream, [&](const SpanBlock& block, const Schedule::Task& task) {
         for (const Panel& panel : panels.subspan(task.panels.begin, task.panels.size())) {
           Output own = output.on(task.thread);
@@ -116,16 +121,17 @@ std::string Conv::describe(const Args& args) {
   const Parameters& conv = *args.conv;
   const auto describe_with = [&](const auto& plan) {
     const std::string method = args.winograd != nullptr ? args.kernel->winograd_->describe()
-                               : std::holds_alternative<Spans>(args.windows) ? "channelwise"
-                               : args.crossed != nullptr                     ? "crossed"
-                                                                             : "direct";
+                               : std::holds_alternative<Spans>(args.method) ? "channelwise"
+                               : args.kernel->mirrored_                     ? "mirrored"
+                               : args.crossed != nullptr                    ? "crossed"
+                                                                            : "direct";
     const Schedule& schedule = args.winograd != nullptr ? args.winograd->schedule : plan.schedule();
     return fmt::format(
         "batch={} inputs={} outputs={} groups={} {} constant={} bias={} epilogue={} method={} tasks={}",
         conv.batch, conv.input_channels, conv.output_channels, conv.groups, plan.windows().describe(),
         args.filter == nullptr, bool{conv.bias}, args.epilogue.describe(), method, schedule.task_count());
   };
-  return std::visit(describe_with, args.windows);
+  return std::visit(describe_with, args.method);
 }
 
 }  // namespace supple::cpu

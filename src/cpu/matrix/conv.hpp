@@ -4,6 +4,7 @@
 
 #include "cpu/matrix/channelwise.hpp"
 #include "cpu/matrix/crossed.hpp"
+#include "cpu/matrix/mirrored.hpp"
 #include "cpu/matrix/patches.hpp"
 #include "cpu/matrix/winograd.hpp"
 
@@ -17,9 +18,9 @@ class Conv {
     const Parameters* conv;
     const Conv* kernel;
     BoundEpilogue epilogue;
-    std::variant<Patches, Spans> windows;      ///< Spans if it works channelwise.
-    const ScratchPanels* filter = nullptr;     ///< Unless it is constant.
-    const Winograd::Plan* winograd = nullptr;  ///< Tried before the patches.
+    std::variant<Patches, Spans, Mirrored::Plan> method;  ///< Spans if it works channelwise.
+    const ScratchPanels* filter = nullptr;                ///< Unless it is constant.
+    const Winograd::Plan* winograd = nullptr;             ///< Tried before the patches.
     const Crossed::Plan* crossed = nullptr;
   };
 
@@ -36,6 +37,7 @@ class Conv {
   const Channelwise& channelwise_;
   int threads_;
   std::unique_ptr<const Winograd> winograd_;
+  std::unique_ptr<const Mirrored> mirrored_;
   PackedWeights weights_;
   Crossed crossed_;
   PreparedEpilogue epilogue_;

@@ -55,7 +55,8 @@ void Crossed::Plan::multiply(const Tiles& tiles, const Left& a, std::span<const 
   RowTerms* row_terms = terms_.of(stream, task.thread);
   Held& held = *held_.of(stream, task.thread);
   if (held.item != task.item || held.row != task.rows.begin)
-    held = {task.item, task.rows.begin, loops.scale_rows(a, balance.rows.unscales.data(), rows, row_terms)};
+    held = {task.item, task.rows.begin,
+            loops.scale_rows(a, balance.rows.unscales.data(), rows, row_terms) == RowScaling::done};
   if (!held.is_scaled) return cpu::multiply(tiles, a, panels, task.panels, output, task.rows.begin);
 
   float* panel = panel_.of(stream, task.thread);
@@ -65,8 +66,7 @@ void Crossed::Plan::multiply(const Tiles& tiles, const Left& a, std::span<const 
     alignas(memory_alignment) float column_terms[max_panel_columns];
     loops.scale_panel(balance.factored(strip.b, index, {row, row + strip.a.depth}), panel, column_terms);
     strip.b = StridedMatrix::of(panel, strip.b.row_stride, 1);
-    loops.multiply(strip,
-                   {row_terms, row == 0, column_terms, &balance.columns.unscales[index * max_panel_columns]});
+    loops.multiply(strip, {row_terms, row == 0, column_terms, balance.unscales_of(index)});
   };
   for_each_strip(tiles, {a.rows, balance.depth(), {rows.data, rows.stride}}, panels, task.panels, output,
                  task.rows.begin, multiply_strip);

@@ -70,8 +70,8 @@ void survey(const FactoredPanel& panel, const Survey& totals) {
 
 /// Several rows at once, since a short row is one chain of dependent steps.
 template <int rows>
-HWY_INLINE bool scale_some_rows(const Left& a, int64_t row, const float* factors, Rows<float> target,
-                                RowTerms* terms) {
+HWY_INLINE RowScaling scale_some_rows(const Left& a, int64_t row, const float* factors, Rows<float> target,
+                                      RowTerms* terms) {
   const int64_t depth = a.segments * a.depth;
   Sums<rows, 1> totals;
   Sums<rows, 1> largest;
@@ -95,14 +95,16 @@ HWY_INLINE bool scale_some_rows(const Left& a, int64_t row, const float* factors
     if (k < a.depth) step(k, a.depth - k);
   }
 
+  RowScaling outcome = RowScaling::done;
   Floats scales[rows];
   SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
     const float squares = total_of(totals.at[r][0]);
     const float mean_square = squares / static_cast<float>(depth);
     const Floats peaks = largest.at[r][0];
-    const bool is_usual = 0x1p-80F < mean_square && mean_square < 0x1p80F &&
-                          hn::AllTrue(FloatTag(), peaks * peaks < broadcast(0.999F * squares));
-    if (!is_usual && !(squares == 0 && hn::AllTrue(FloatTag(), peaks == broadcast(0)))) return false;
+    const bool is_usual = 0x1p-80F < mean_square && mean_square < 0x1p80F;
+    if (!is_usual && !(squares == 0 && hn::AllTrue(FloatTag(), peaks == broadcast(0))))
+      return RowScaling::failed;
+    if (!hn::AllTrue(FloatTag(), peaks * peaks <= broadcast(0.999F * squares))) outcome = RowScaling::picks;
     const int octaves = is_usual ? octaves_of_root(mean_square) : 0;
     scales[r] = broadcast(two_to_the(-octaves));
     terms[r].unscale = is_usual ? two_to_the(octaves) : 0;
@@ -125,19 +127,18 @@ HWY_INLINE bool scale_some_rows(const Left& a, int64_t row, const float* factors
   SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
     terms[r].own = total_of(hn::IfThenElseZero(leads, totals.at[r][0]));
   }
-  return true;
+  return outcome;
 }
 
-bool scale_rows(const Left& shared_a, const float* factors, Rows<float> target, RowTerms* terms) {
+RowScaling scale_rows(const Left& shared_a, const float* factors, Rows<float> target, RowTerms* terms) {
   const Left a = shared_a;
+  RowScaling worst = RowScaling::done;
   int64_t row = 0;
-  for (; row + 4 <= a.rows; row += 4) {
-    if (!scale_some_rows<4>(a, row, factors, target.from(row, 0), terms + row)) return false;
-  }
-  for (; row < a.rows; ++row) {
-    if (!scale_some_rows<1>(a, row, factors, target.from(row, 0), terms + row)) return false;
-  }
-  return true;
+  for (; row + 4 <= a.rows; row += 4)
+    worst = std::max(worst, scale_some_rows<4>(a, row, factors, target.from(row, 0), terms + row));
+  for (; row < a.rows; ++row)
+    worst = std::max(worst, scale_some_rows<1>(a, row, factors, target.from(row, 0), terms + row));
+  return worst;
 }
 
 void scale_panel(const FactoredPanel& shared_panel, float* first_target, float* column_terms) {

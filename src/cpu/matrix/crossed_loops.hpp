@@ -41,6 +41,12 @@ struct Survey {
   float* column_slights = nullptr;  ///< Likewise, in rows whose factor is not 0.
 };
 
+enum class RowScaling : std::uint8_t {
+  done,
+  picks,   ///< Done, but a row has just one element that counts. A plain product would give it exact results.
+  failed,  ///< A row is too large, too small, or NaN.
+};
+
 struct CrossedTerms {
   const RowTerms* rows = nullptr;
   bool adds_row_terms = true;  ///< Of several passes, only one may.
@@ -53,9 +59,9 @@ struct CrossedLoops {
   void (*survey)(const FactoredPanel& panel, const Survey& totals) = nullptr;
 
   /// Multiplies each row by `factors` along its depth, and then to a mean square near 1. The target has room
-  /// for whole vectors. Returns false if a row is too large, too small or NaN, or has just one element that
-  /// counts: that picks out weights, which a plain product gives exactly.
-  bool (*scale_rows)(const Left& a, const float* factors, Rows<float> target, RowTerms* terms) = nullptr;
+  /// for whole vectors, and may be the matrix itself.
+  RowScaling (*scale_rows)(const Left& a, const float* factors, Rows<float> target,
+                           RowTerms* terms) = nullptr;
 
   /// Also gives minus the sum of each column's `b0 * b1`.
   void (*scale_panel)(const FactoredPanel& panel, float* target, float* column_terms) = nullptr;

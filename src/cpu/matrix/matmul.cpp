@@ -113,6 +113,8 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
   const Schedule schedule = crossed != nullptr ? crossed->schedule() : Schedule(shape, threads_);
   Args args{&product, this, schedule, epilogue_.bind(product.epilogue, product.batch)};
   args.crossed = crossed;
+  if (!is_half(product.a.address.type))
+    args.steps = SparseRow::plan(weights_.panels(), batch * product.rows, product.depth, binder);
   if (!weights_.holds_pairs())
     args.a = {product.a.address.type, schedule.most_rows(), product.depth, schedule.threads(), binder};
   args.epilogue.reserve(product.output.type, schedule.most_rows() * schedule.most_panels(), tiles_,
@@ -129,6 +131,7 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
     args.next_weights = {next_weights_.data,
                          schedule.most_rows() < product.rows ? 0 : next_weights_.stride / schedule.threads()};
   }
+  if (batch == 1) args.whole = plan_whole(args, binder);
   if (is_constant || multiply_other_type_ != nullptr) return args;
   if (batch * product.rows > 4 * schedule.most_rows() && is_same_for_batch(product.b, product.batch)) {
     args.shared = ScratchPanels::plan(layout_of_b(product, tiles_, binder), binder);
@@ -139,7 +142,37 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
   return args;
 }
 
+Strip* MatMul::plan_whole(const Args& args, runtime::Binder& binder) const {
+  const Parameters& product = *args.product;
+  if (weights_.panels().size() != 1 || product.rows > tile_rows || args.steps ||
+      is_half(product.a.address.type) || is_half(product.output.type) ||
+      args.epilogue.watched_tape != nullptr) {
+    return nullptr;
+  }
+  return new (binder.table<Strip>(1))
+      Strip{.a = {product.rows, product.depth, {nullptr, row_stride(product.a)}},
+            .b = weights_.panels()[0].matrix,
+            .columns = product.columns,
+            .ending = args.epilogue.ending,
+            .c = {nullptr, product.columns}};
+}
+
+void MatMul::compute_whole(const Args& args, Stream& stream) {
+  const Parameters& product = *args.product;
+  Strip& strip = *args.whole;
+  strip.a.matrix.data = stream.resolve<const float>(product.a.address);
+  strip.start.data = stream.resolve<const float>(product.bias);
+  strip.c.data = stream.resolve<float>(product.output);
+  if (args.epilogue.tape == nullptr && !args.epilogue.adds) return args.kernel->tiles_.multiply(strip);
+  const Output output({strip.c.data, product.columns}, nullptr, args.epilogue, stream);
+  strip.addend.data = output.addend.data;
+  strip.addend.stride = output.addend.stride;
+  args.kernel->tiles_.multiply(strip);
+  output.run_tape({0, product.rows}, {0, product.columns});
+}
+
 void MatMul::launch(const Args& args, Stream& stream) {
+  if (args.whole != nullptr) return compute_whole(args, stream);
   args.epilogue.run([&](const BoundEpilogue& epilogue) { compute(args, epilogue, stream); });
 }
 
@@ -155,6 +188,10 @@ void MatMul::compute(const Args& args, const BoundEpilogue& epilogue, Stream& st
   }
   const std::span<const Panel> panels =
       args.shared != nullptr ? args.shared->pack(product.b.address, stream) : kernel.weights_.panels();
+  const auto steps =
+      args.steps ? kernel.sparse_row_.steps_of(stream.resolve<const float>(product.a.address), product.depth,
+                                               panels, tiles, stream.resolve<std::int32_t>(args.steps))
+                 : std::nullopt;
   args.a.forget(stream);
   if (args.crossed != nullptr) args.crossed->forget(stream);
   args.schedule.run(stream.pool(), [&](const Schedule::Task& task) {
@@ -164,7 +201,10 @@ void MatMul::compute(const Args& args, const BoundEpilogue& epilogue, Stream& st
     const int shift = kernel.weights_.holds_pairs() ? 1 : 0;
     const Rows<const float> a =
         args.a.of(matrix(product.a), row_stride(product.a) >> shift, task.rows, stream, task.thread);
-    const Left left{task.rows.size(), product.depth >> shift, a.from(task.rows.begin, 0)};
+    const Left left{.rows = task.rows.size(),
+                    .depth = product.depth >> shift,
+                    .matrix = a.from(task.rows.begin, 0),
+                    .steps = steps ? &*steps : nullptr};
     const Output output =
         Output(product.output.element(task.item * product.rows * product.columns), product.columns,
                stream.resolve<const float>(product.bias), epilogue, stream, task.item)

@@ -8,6 +8,7 @@
 #include "cpu/matrix/panels.hpp"
 #include "cpu/matrix/schedule.hpp"
 #include "cpu/matrix/scratch.hpp"
+#include "cpu/matrix/sparse_row.hpp"
 #include "cpu/matrix/wide_input.hpp"
 
 namespace supple::cpu {
@@ -29,6 +30,8 @@ class MatMul {
     /// For each thread, where it is likely to start on the next product.
     Rows<const std::byte> next_weights;
     const Crossed::Plan* crossed = nullptr;
+    Strip* whole = nullptr;  ///< Set if one strip is all the work, which then needs only its addresses.
+    math::Address steps;     ///< If the row may be sparse.
   };
 
   MatMul(const Parameters& product, Device& device);
@@ -38,6 +41,8 @@ class MatMul {
   static std::string describe(const Args& args);
 
  private:
+  Strip* plan_whole(const Args& args, runtime::Binder& binder) const;
+  static void compute_whole(const Args& args, Stream& stream);
   static void compute(const Args& args, const BoundEpilogue& epilogue, Stream& stream);
 
   const Tiles& tiles_;
@@ -48,6 +53,7 @@ class MatMul {
   mutable Rows<const std::byte> next_weights_;
   PackedWeights weights_;
   Crossed crossed_;
+  SparseRow sparse_row_;
   PreparedEpilogue epilogue_;
 };
 

@@ -6,9 +6,6 @@
 #include <functional>
 #include <numeric>
 
-#include "cpu/matrix/arena.hpp"
-#include "cpu/matrix/product.hpp"
-
 namespace supple::cpu {
 namespace {
 
@@ -40,18 +37,23 @@ double winograd_cost(const WinogradForm& form, int64_t segments, int64_t tiles, 
          transforms * static_cast<double>(form.points() * tiles);
 }
 
+struct Choice {
+  const WinogradForm* form = nullptr;
+  bool crosses = false;
+};
+
 /// The form that would be fastest, if any clearly beats the direct way.
-const WinogradForm* choose_form(const math::Conv& conv, double direct_speed) {
+Choice choose_form(const math::Conv& conv, double direct_speed) {
   const math::Array<math::Window> windows = sliding_axes(conv.windows);
   const math::Window& down = windows.size == 2 ? windows[0] : still_axis;
   const math::Window& across = windows.back();
   if (conv.groups != 1 || windows.size > 2 || down.stride != 1 || down.dilation != 1 || across.stride != 1 ||
       across.dilation < 1 || across.dilation > most_dilation) {
-    return nullptr;
+    return {};
   }
   const int64_t outputs = conv.weights.sizes[0];
   const int64_t inputs = conv.weights.sizes[1];
-  if (inputs < 8 || outputs < 8) return nullptr;
+  if (inputs < 8 || outputs < 8) return {};
 
   // Where sizes change, guess them: a network usually halves its image's side as it doubles the channels.
   const int64_t guess = windows.size == 1 ? 256 : std::max<int64_t>(8192 / (inputs + outputs), 8);
@@ -62,7 +64,7 @@ const WinogradForm* choose_form(const math::Conv& conv, double direct_speed) {
   const int64_t height = length(down);
   const int64_t width = length(across);
 
-  const WinogradForm* best = nullptr;
+  Choice best;
   const int64_t taps = down.size * across.size;
   double least = 0.85 / direct_speed * product_cost(taps, batch * height * width, inputs, outputs);
   for (const WinogradForm& form : WinogradForm::all()) {
@@ -74,7 +76,8 @@ const WinogradForm* choose_form(const math::Conv& conv, double direct_speed) {
                           bundles_across(form, width, across.dilation) * across.dilation;
     if (const double cost = winograd_cost(form, segments_of(form, taps), tiles, inputs, outputs);
         cost < least) {
-      best = &form;
+      // With fewer tiles, the time goes to reading the weights.
+      best = {&form, tiles >= 48 && outputs >= 128 && inputs >= 96};
       least = cost;
     }
   }
@@ -92,71 +95,23 @@ struct Winograd::Place {
 
 std::unique_ptr<const Winograd> Winograd::prepare(const math::Conv& conv, double direct_speed,
                                                   const Tiles& tiles, Device& device) {
-  const WinogradForm* form = choose_form(conv, direct_speed);
-  return form != nullptr ? std::make_unique<Winograd>(conv, *form, tiles, device) : nullptr;
+  const auto [form, crosses] = choose_form(conv, direct_speed);
+  return form != nullptr ? std::make_unique<Winograd>(conv, *form, crosses && !getenv("XW"), tiles, device)
+                         : nullptr;
 }
 
-Winograd::Winograd(const math::Conv& conv, const WinogradForm& form, const Tiles& tiles, Device& device)
+Winograd::Winograd(const math::Conv& conv, const WinogradForm& form, bool crosses, const Tiles& tiles,
+                   Device& device)
     : form_(form),
       tiles_(tiles),
       inputs_(conv.weights.sizes[1]),
       outputs_(conv.weights.sizes[0]),
-      taps_(std::accumulate(conv.weights.sizes.begin() + 2, conv.weights.sizes.end(), int64_t{1},
-                            std::multiplies())),
-      segments_(segments_of(form, taps_)),
+      segments_(segments_of(form, std::accumulate(conv.weights.sizes.begin() + 2, conv.weights.sizes.end(),
+                                                  int64_t{1}, std::multiplies()))),
       point_stride_(round_up(segments_ * inputs_, line_floats) + line_floats),
       input_stride_(form.points() * point_stride_ + line_floats),
-      sum_stride_(form.points() * tiles.panel_columns + line_floats) {
-  const math::ConstantView& view = conv.weights;
-  const PanelLayout layout(tiles, view.sizes, view.strides, 1, {view.type});
-  memory_ = view.weight->packed(
-      key_of(fmt::format("{} of {}", describe(), form.taps()), view, tiles), [&](const std::byte* original) {
-        const Memory filter = device.allocate(layout.size_in_bytes());
-        const Memory packed =
-            allocate_for_weights(device, layout.size_in_bytes() / taps_ * segments_ * form.points());
-        layout.pack(original + view.offset * size_of(view.type), filter.get(), device.pool());
-        transform_filter(layout, filter.get(), reinterpret_cast<float*>(packed.get()), device.pool());
-        return Weight::Packed{packed};
-      });
-  const auto* next = reinterpret_cast<const float*>(memory_.get());
-  for (int64_t column = 0; column < outputs_; column += tiles.panel_columns) {
-    const int64_t columns = std::min(tiles.panel_columns, outputs_ - column);
-    for (int64_t point = 0; point < form.points();
-         ++point, next += segments_ * inputs_ * tiles.padded(columns)) {
-      panels_.push_back({StridedMatrix::of(next, tiles.padded(columns), 1), point * tiles.panel_columns,
-                         columns, point * point_stride_});
-    }
-  }
-}
-
-void Winograd::transform_filter(const PanelLayout& layout, const std::byte* filter, float* packed,
-                                ThreadPool& pool) const {
-  const WinogradAxis across = form_.across;
-  std::vector<float> factors;
-  for (int point = 0; point < form_.points(); ++point) {
-    for (int tap = 0; tap < form_.taps(); ++tap) {
-      factors.push_back(
-          static_cast<float>(form_.down.filter_factor(point / across.points, tap / across.taps) *
-                             across.filter_factor(point % across.points, tap % across.taps)));
-    }
-  }
-  // This is a product too: the factors times a panel, seen as one long row for each tap.
-  const bool parallel = layout.size_in_bytes() >= 256 << 10;
-  run_tasks(pool, parallel, layout.panel_count(), [&](int64_t index, int /*thread*/) {
-    const Panel panel = layout.panel(index, filter);
-    const int64_t length = inputs_ * panel.matrix.row_stride;
-    float* target = packed + panel.column * segments_ * inputs_ * form_.points();
-    for (int64_t tap = 0; tap < taps_; tap += form_.taps(), target += length) {
-      for (int64_t done = 0; done < length; done += tiles_.panel_columns) {
-        tiles_.multiply(
-            {.a = {form_.points(), std::min(form_.taps(), taps_ - tap), {factors.data(), form_.taps()}},
-             .b = StridedMatrix::of(panel.matrix.elements() + tap * length + done, length, 1),
-             .columns = std::min(tiles_.panel_columns, length - done),
-             .c = {target + done, segments_ * length}});
-      }
-    }
-  });
-}
+      sum_stride_(form.points() * tiles.panel_columns + line_floats),
+      filter_(conv.weights, form, segments_, point_stride_, crosses, tiles, device) {}
 
 const Winograd::Plan* Winograd::bind(const math::Conv& conv, const Windows& windows, int threads,
                                      runtime::Binder& binder) const {
@@ -175,22 +130,24 @@ const Winograd::Plan* Winograd::bind(const math::Conv& conv, const Windows& wind
   const Schedule schedule({.rows = bundles,
                            .columns = outputs_,
                            .depth = form_.points() * segments_ * inputs_ * dilation,
-                           .panels = std::ssize(panels_) / form_.points(),
+                           .panels = filter_.panel_count(),
                            .most_rows = divide_up(most_tiles, dilation)},
                           threads);
   threads = schedule.threads();
   // Rounded up so that the next layer gives each thread the same memory, which is still in that thread's
   // cache.
   const int64_t floats = round_up(schedule.most_rows() * dilation * (input_stride_ + sum_stride_), 1 << 18);
-  auto* plan = new (binder.table<Plan>(1)) Plan{windows,
-                                                down,
-                                                across,
-                                                tiles_down,
-                                                line,
-                                                schedule,
-                                                {binder, threads, floats},
-                                                {binder, threads, inputs_},
-                                                {binder, threads}};
+  auto* plan =
+      new (binder.table<Plan>(1)) Plan{windows,
+                                       down,
+                                       across,
+                                       tiles_down,
+                                       line,
+                                       schedule,
+                                       {binder, threads, floats},
+                                       {binder, threads, schedule.most_rows() * dilation * form_.points()},
+                                       {binder, threads, inputs_},
+                                       {binder, threads}};
   plan->input = WideInput::for_blocks(conv.input.type, schedule, inputs_, binder,
                                       [&](Range block) { return inputs_of(*plan, block); });
   plan->output_rows =
@@ -206,18 +163,16 @@ bool Winograd::run(const Plan& plan, math::Address input, const Output& output, 
     const Rows<float> inputs{plan.points.of(stream, task.thread), input_stride_};
     const Rows<float> sums{inputs.from(plan.schedule.most_rows() * plan.across.dilation, 0).data,
                            sum_stride_};
+    const int64_t rows = task.rows.size() * plan.across.dilation;
+    RowTerms* terms = plan.terms.of(stream, task.thread);
     if (plan.block_in_points.change_to(task.rows, stream, task.thread)) {
       const float* wide = plan.input.of(input, inputs_, inputs_of(plan, task.rows), stream, task.thread).data;
       transform_input(plan, task.rows, wide, plan.zeros.of(stream, task.thread), inputs);
+      if (!filter_.scale(inputs, rows, terms)) finite = false;
     }
-    for (int64_t panel = task.panels.begin; panel < task.panels.end; ++panel) {
-      PanelRange points{{panel * form_.points(), (panel + 1) * form_.points()}};
-      if (const auto next = panel + 1 < task.panels.end ? panel + 1 : task.panels.next) {
-        points.next = *next * form_.points();
-      }
-      multiply(tiles_,
-               {task.rows.size() * plan.across.dilation, segments_ * inputs_, {inputs.data, inputs.stride}},
-               panels_, points, Output(sums), 0);
+    for (int64_t panel = task.panels.begin; panel < task.panels.end && finite; ++panel) {
+      filter_.multiply({inputs.data, inputs.stride}, rows, terms, panel,
+                       panel + 1 < task.panels.end ? panel + 1 : task.panels.next, sums);
       const Range columns = tiles_.columns_of({panel, panel + 1}, outputs_);
       if (!transform_output(plan, task.rows, columns, {sums.data, sums.stride}, output.on(task.thread)))
         finite = false;
@@ -249,6 +204,8 @@ void Winograd::transform_input(const Plan& plan, Range bundles, const float* inp
                                Rows<float> target) const {
   std::fill_n(zeros, inputs_, 0.0F);
   const math::Window& across = plan.across;
+  const int64_t points = form_.across.points;
+  const int64_t step = across.dilation * inputs_;
   const int64_t reach = (across.size - 1) * across.dilation - across.pad_before;
   for (int64_t bundle = bundles.begin; bundle < bundles.end; ++bundle) {
     const Place place = locate(plan, bundle);
@@ -260,17 +217,18 @@ void Winograd::transform_input(const Plan& plan, Range bundles, const float* inp
       for (int64_t segment = 0; segment < segments_; ++segment) {
         const int64_t first =
             place.column + phase + segment * form_.across.taps * across.dilation - across.pad_before;
+        const bool is_whole = first >= 0 && first + (points - 1) * across.dilation < end;
+        const Range inside =
+            is_whole ? Range{0, points}
+                     : Range{divide_up(-first, across.dilation), divide_up(end - first, across.dilation)};
         const float* sources[max_winograd_points];
         const float** next = sources;
         for (int i = 0; i < form_.down.points; ++i) {
           const int64_t line = place.line + i - plan.down.pad_before;
-          for (int j = 0; j < form_.across.points; ++j) {
-            const int64_t column = first + j * across.dilation;
-            const bool inside = 0 <= line && line < plan.down.input && 0 <= column && column < end;
-            *next++ = inside
-                          ? input + ((place.item * plan.down.input + line) * across.input + column) * inputs_
-                          : zeros;
-          }
+          const bool has_line = 0 <= line && line < plan.down.input;
+          const int64_t start = ((place.item * plan.down.input + line) * across.input + first) * inputs_;
+          for (int64_t j = 0, offset = start; j < points; ++j, offset += step)
+            *next++ = has_line && inside.begin <= j && j < inside.end ? input + offset : zeros;
         }
         form_.transform_input(sources, inputs_, {target.data + segment * inputs_, point_stride_});
       }
@@ -292,18 +250,15 @@ bool Winograd::transform_output(const Plan& plan, Range bundles, Range columns, 
     output.start_block(start + column, columns.begin);
     for (; bundle < bundles.end && column < pitch; ++bundle) {
       const int64_t end = std::min(column + form_.across.outputs() * dilation, pitch);
+      const bool is_whole = end - column == form_.across.outputs() * dilation;
       for (int64_t phase = 0; phase < dilation && column + phase < end; ++phase) {
         const int64_t first = column + phase;
-        finite &= form_.transform_output({{sums.from(phase, 0).data, tiles_.panel_columns},
-                                          columns.size(),
-                                          height,
-                                          dilation == 1 ? end - first : divide_up(end - first, dilation),
-                                          pitch,
-                                          dilation,
-                                          Rows<const float>{output.bias, 0}.from(0, columns.begin).data,
-                                          output.addend.from(start + first, columns.begin),
-                                          output.ending,
-                                          output.target.from(start + first, columns.begin)});
+        finite &= form_.transform_output(
+            {sums.from(phase, 0).data, columns.size(), height,
+             is_whole ? form_.across.outputs() : divide_up(end - first, dilation), pitch, dilation,
+             Rows<const float>{output.bias, 0}.from(0, columns.begin).data,
+             output.addend.from(start + first, columns.begin), output.ending,
+             output.target.from(start + first, columns.begin)});
       }
       sums = sums.from(dilation, 0);
       column = end;
@@ -316,7 +271,8 @@ bool Winograd::transform_output(const Plan& plan, Range bundles, Range columns, 
 }
 
 std::string Winograd::describe() const {
-  return fmt::format("winograd_{}x{}", form_.down.outputs(), form_.across.outputs());
+  return fmt::format("winograd_{}x{}{}", form_.down.outputs(), form_.across.outputs(),
+                     filter_.is_crossed() ? ",crossed" : "");
 }
 
 }  // namespace supple::cpu

@@ -8,7 +8,7 @@
 #include "cpu/matrix/scratch.hpp"
 #include "cpu/matrix/wide_input.hpp"
 #include "cpu/matrix/windows.hpp"
-#include "cpu/matrix/winograd_transforms.hpp"
+#include "cpu/matrix/winograd_filter.hpp"
 
 namespace supple::cpu {
 
@@ -29,6 +29,7 @@ class Winograd {
     int64_t bundles_across = 0;
     Schedule schedule;        ///< Its rows are bundles.
     PerThread<float> points;  ///< A block of transformed inputs, then its sums for one panel.
+    PerThread<RowTerms> terms;
     PerThread<float> zeros;
     LastBlock block_in_points;
     WideInput input;
@@ -40,7 +41,8 @@ class Winograd {
   static std::unique_ptr<const Winograd> prepare(const math::Conv& conv, double direct_speed,
                                                  const Tiles& tiles, Device& device);
 
-  Winograd(const math::Conv& conv, const WinogradForm& form, const Tiles& tiles, Device& device);
+  Winograd(const math::Conv& conv, const WinogradForm& form, bool crosses, const Tiles& tiles,
+           Device& device);
 
   /// Null if this shape would not gain.
   const Plan* bind(const math::Conv& conv, const Windows& windows, int threads,
@@ -55,8 +57,6 @@ class Winograd {
  private:
   struct Place;
 
-  void transform_filter(const PanelLayout& layout, const std::byte* filter, float* packed,
-                        ThreadPool& pool) const;
   Place locate(const Plan& plan, int64_t bundle) const;
   Range inputs_of(const Plan& plan, Range bundles) const;
   void transform_input(const Plan& plan, Range bundles, const float* input, float* zeros,
@@ -68,15 +68,13 @@ class Winograd {
   const Tiles& tiles_;
   int64_t inputs_;
   int64_t outputs_;
-  int64_t taps_;
   int64_t segments_;
   // Floats from one point to the next, and from one tile to the next. Each has a cache line to spare, lest
   // the rows all fall into one set of the cache.
   int64_t point_stride_;
   int64_t input_stride_;
   int64_t sum_stride_;
-  ConstMemory memory_;
-  std::vector<Panel> panels_;  // For each panel of the outputs, one for each point.
+  WinogradFilter filter_;
 };
 
 }  // namespace supple::cpu

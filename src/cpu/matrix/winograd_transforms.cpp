@@ -102,43 +102,57 @@ void transform_input(const float* const* inputs, int64_t channels, Rows<float> p
   if (channel < channels) transform_channels<down, across>(inputs, channel, channels - channel, points);
 }
 
-template <WinogradAxis down, WinogradAxis across>
-bool transform_output(const WinogradOutput& tile) {
+/// Gives the total of the sums. Most tiles are `plain`: whole, in whole vectors, and not watched.
+template <WinogradAxis down, WinogradAxis across, bool plain>
+HWY_INLINE Floats transform_columns(const WinogradOutput& output, int64_t column) {
   constexpr int height = down.outputs();
   constexpr int width = across.outputs();
+  const int64_t count = plain ? lanes : std::min(lanes, output.columns - column);
+  Floats lines[height][across.points];
+  SUPPLE_UNROLLED for (int j = 0; j < across.points; ++j) {
+    Floats x[down.points];
+    SUPPLE_UNROLLED for (int i = 0; i < down.points; ++i) {
+      x[i] = load_first(output.points + (i * across.points + j) * panel_vectors * lanes + column, count);
+    }
+    Floats y[height] = {x[0]};
+    if constexpr (down.points > 1) to_outputs<down>(x, y);
+    SUPPLE_UNROLLED for (int i = 0; i < height; ++i) lines[i][j] = y[i];
+  }
+  const Floats bias = output.bias != nullptr ? load_first(output.bias + column, count) : broadcast(0);
+  Floats total = broadcast(0);
+  for (int64_t i = 0; i < (plain ? height : output.height); ++i) {
+    const Rows<const float> addend = output.addend.from(i * output.pitch, column);
+    const Rows<float> target = output.target.from(i * output.pitch, column);
+    Floats y[width];
+    to_outputs<across>(lines[i], y);
+    Sums<plain ? width : 1, 1> sums;
+    SUPPLE_UNROLLED for (int j = 0; j < width; ++j) {
+      if (!plain && j == output.width) break;
+      total += y[j];
+      sums.at[plain ? j : 0][0] = y[j] + bias;
+      if (!plain)
+        sums.finish(addend.from(j * output.step, 0), output.ending, target.from(j * output.step, 0), count);
+    }
+    if (plain) {
+      sums.finish({addend.data, addend.stride * output.step}, {output.ending.relu},
+                  {target.data, target.stride * output.step}, lanes);
+    }
+  }
+  return total;
+}
+
+template <WinogradAxis down, WinogradAxis across>
+bool transform_output(const WinogradOutput& tile) {
   const WinogradOutput output = tile;
   const Floats zero = broadcast(0);
   Floats watch = zero;  // Turns NaN with the first sum that is not finite.
-  for (int64_t column = 0; column < output.columns; column += lanes) {
-    const int64_t count = std::min(lanes, output.columns - column);
-    Floats lines[height][across.points];
-    SUPPLE_UNROLLED for (int j = 0; j < across.points; ++j) {
-      Floats x[down.points];
-      SUPPLE_UNROLLED for (int i = 0; i < down.points; ++i) {
-        x[i] =
-            load_first(output.points.data + (i * across.points + j) * output.points.stride + column, count);
-      }
-      Floats y[height] = {x[0]};
-      if constexpr (down.points > 1) to_outputs<down>(x, y);
-      SUPPLE_UNROLLED for (int i = 0; i < height; ++i) lines[i][j] = y[i];
-    }
-    const Floats bias = output.bias != nullptr ? load_first(output.bias + column, count) : zero;
-    for (int64_t i = 0; i < output.height; ++i) {
-      Floats y[width];
-      to_outputs<across>(lines[i], y);
-      Floats total = zero;
-      SUPPLE_UNROLLED for (int j = 0; j < width; ++j) {
-        if (j == output.width) break;
-        total += y[j];
-        const int64_t position = i * output.pitch + j * output.step;
-        Sums<1, 1> sum;
-        sum.at[0][0] = y[j] + bias;
-        sum.finish(output.addend.from(position, column), output.ending, output.target.from(position, column),
-                   count);
-      }
-      watch = hn::MulAdd(total, zero, watch);
-    }
+  int64_t column = 0;
+  if (output.height == down.outputs() && output.width == across.outputs() && output.ending.doubt == nullptr) {
+    for (; column + lanes <= output.columns; column += lanes)
+      watch = hn::MulAdd(transform_columns<down, across, true>(output, column), zero, watch);
   }
+  for (; column < output.columns; column += lanes)
+    watch = hn::MulAdd(transform_columns<down, across, false>(output, column), zero, watch);
   return hn::AllTrue(FloatTag(), watch == zero);
 }
 

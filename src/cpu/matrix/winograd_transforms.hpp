@@ -39,7 +39,7 @@ inline constexpr int max_winograd_points = 36;
 
 /// One tile's way back from its points, for at most one panel's columns.
 struct WinogradOutput {
-  Rows<const float> points;
+  const float* points = nullptr;  ///< A panel's width apart.
   int64_t columns = 0;
   /// How many lines of outputs exist, how many outputs in each, and the positions from a line to the next.
   int64_t height = 0;

@@ -142,6 +142,12 @@ TEST(Conv, TransformsDilatedAndLongFilters) {
   check({1, 1, 64, 64, {window(200, 11, 1, 2, 10, 10)}, Ending::none, true, true}, "winograd");
 }
 
+TEST(Conv, TransformsLayersThatAreAlsoCrossed) {
+  check({1, 1, 96, 136, {same(300, 5)}, Ending::add_relu});
+  check({1, 1, 400, 128, {same(260, 11)}, Ending::multiply_negate});
+  check({1, 1, 96, 128, {same(30, 3), same(29, 3)}, Ending::relu, true, true});
+}
+
 TEST(Conv, SharesInputsBetweenNeighbouringDepthwiseOutputs) {
   for (const int64_t size : {3, 5, 7}) {
     check({2, 83, 1, 1, {same(4, size), same(29, size)}, Ending::add_relu});
