@@ -36,6 +36,18 @@ struct Gather {
   static std::string describe(const Args& args) { return args.route.describe(); }
 
  private:
+  /// Several rows at once, so that each place is read less often.
+  template <int64_t width, int rows>
+  static void take_places(const std::byte* data, int64_t data_stride, std::byte* output,
+                          int64_t output_stride, std::span<const int64_t> places) {
+    for (const int64_t place : places) {
+#pragma GCC unroll 4
+      for (int row = 0; row < rows; ++row)
+        std::memcpy(output + row * output_stride * width, data + row * data_stride * width + place, width);
+      output += width;
+    }
+  }
+
   template <int64_t width>
   static void take_block(const Args& args, const Stream& stream, const int64_t* offsets, int64_t rows,
                          int64_t columns) {
@@ -63,10 +75,13 @@ struct Gather {
                         [&places, from](int64_t column, int64_t move) {
                           places[column] = (column * from.column + move) * width;
                         });
-      for (int64_t row = 0; row < rows; ++row, data += from.row * width, output += to.row * width) {
-        for (int64_t column = 0; column < columns; ++column)
-          std::memcpy(output + column * width, data + places[column], width);
-      }
+      int64_t row = 0;
+      for (; row + 4 <= rows; row += 4)
+        take_places<width, 4>(data + row * from.row * width, from.row, output + row * to.row * width, to.row,
+                              {places, places + columns});
+      for (; row < rows; ++row)
+        take_places<width, 1>(data + row * from.row * width, from.row, output + row * to.row * width, to.row,
+                              {places, places + columns});
       return;
     }
     for (int64_t row = 0; row < rows; ++row, data += from.row * width, output += to.row * width) {

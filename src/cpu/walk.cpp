@@ -70,14 +70,16 @@ int64_t side_length(int64_t size, int64_t limit) {
 
 }  // namespace
 
-Walk::Walk(math::Array<int64_t> sizes, std::span<const int64_t* const> operands, runtime::Binder& binder)
+Walk::Walk(math::Array<int64_t> sizes, std::span<const int64_t* const> operands, runtime::Binder& binder,
+           bool tall)
     : operands_(static_cast<int>(operands.size())) {
   const Axes axes(sizes, operands);
   rank_ = axes.rank;
   const int transposed = axes.transposed_axis();
   const int row_axis = transposed != 0 ? transposed : axes.row_axis();
-  const int64_t fewest_rows = transposed != 0 ? std::min<int64_t>(axes.sizes[row_axis], 64) : 1;
-  columns_ = {0, axes.sizes[0], side_length(axes.sizes[0], block_elements / fewest_rows)};
+  const int64_t fewest_rows = std::min<int64_t>(axes.sizes[row_axis], transposed != 0 ? 64 : tall ? 16 : 1);
+  columns_ = {0, axes.sizes[0],
+              side_length(axes.sizes[0], block_elements / (transposed != 0 ? fewest_rows : 1))};
   rows_ = {row_axis, axes.sizes[row_axis],
            side_length(axes.sizes[row_axis], std::max(block_elements / columns_.length, fewest_rows))};
 

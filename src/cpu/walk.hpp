@@ -18,8 +18,10 @@ class Walk {
   /// A Gather's output and data, and an index for each axis.
   static constexpr int max_operands = 2 + max_rank;
 
-  /// Each operand is its strides along `sizes`, or null if it is dense. No size is 0.
-  Walk(math::Array<int64_t> sizes, std::span<const int64_t* const> operands, runtime::Binder& binder);
+  /// Each operand is its strides along `sizes`, or null if it is dense. No size is 0. Blocks are `tall` for
+  /// work whose rows share something.
+  Walk(math::Array<int64_t> sizes, std::span<const int64_t* const> operands, runtime::Binder& binder,
+       bool tall = false);
 
   int64_t elements() const { return elements_; }
   BlockStrides strides(int operand) const { return strides_[operand]; }

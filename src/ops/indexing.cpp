@@ -57,9 +57,15 @@ Expansion trilu_operator(Attributes& attributes) {
     const Value x = call[0];
     require_rank_at_least(x, 2, "input");
     require_type(call[1], DataType::int64, "k");
-    const Value diagonal = diagonals(call.module, x.size(-2), x.size(-1));
-    const Operand k = call[1] ? Operand(as_scalar(call[1], "k")) : 0;
-    return {where(upper ? is_at_most(k, diagonal) : is_at_most(diagonal, k), x, 0)};
+    const Dim rows = x.size(-2);
+    const Value columns = iota(call.module, x.size(-1));
+    // Where the diagonal crosses each row. Past the corners, a larger k changes nothing but could overflow.
+    Value crossing = positions(call.module, rows, 0, 2);
+    if (call[1]) {
+      crossing = crossing + clip(as_scalar(call[1], "k"), number(call.module, -1 * rows),
+                                 number(call.module, x.size(-1)));
+    }
+    return {where(upper ? is_at_most(crossing, columns) : is_at_most(columns, crossing), x, 0)};
   };
 }
 
