@@ -1,4 +1,4 @@
-// Prints the peak float32 rate and the memory bandwidth of a number of threads, as JSON.
+// Prints the peak rates and the memory bandwidth of a number of threads, as JSON.
 
 #include <cstdio>
 #include <cstdlib>
@@ -12,6 +12,9 @@ int main(int count, char** arguments) {
     return 2;
   }
   const supple::Limits limits = supple::measure_cpu_limits(threads);
-  std::printf("{\"operations_per_second\": %.4g, \"bytes_per_second\": %.4g, \"cache_bytes\": %.0f}\n",
-              limits.operations_per_second, limits.bytes_per_second, static_cast<double>(limits.cache_bytes));
+  std::printf(
+      "{\"operations_per_second\": %.4g, \"bytes_per_second\": %.4g, \"cache_bytes\": %.0f, "
+      "\"bfloat16_operations_per_second\": %.4g, \"int8_operations_per_second\": %.4g}\n",
+      limits.operations_per_second, limits.bytes_per_second, static_cast<double>(limits.cache_bytes),
+      limits.bfloat16_operations_per_second, limits.int8_operations_per_second);
 }

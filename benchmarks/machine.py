@@ -20,11 +20,15 @@ class Limits:
     operations_per_second: float
     bytes_per_second: float
     cache_bytes: int
+    bfloat16_operations_per_second: float = 0
+    int8_operations_per_second: float = 0
 
     def least_seconds(self, work: Work) -> float:
         """The time for the arithmetic, or for reading what cannot stay in the cache, whichever is longer."""
         streamed = max(0.0, work.bytes - self.cache_bytes)
-        return max(work.operations / self.operations_per_second, streamed / self.bytes_per_second)
+        narrow = {2: self.bfloat16_operations_per_second, 1: self.int8_operations_per_second}
+        rate = max(self.operations_per_second, narrow.get(work.width, 0))
+        return max(work.operations / rate, streamed / self.bytes_per_second)
 
 
 def measure_limits(threads: int) -> Limits:

@@ -17,9 +17,13 @@ FLOAT = 4  # bytes
 class Work:
     operations: float  # A multiply-add counts as two.
     bytes: float
+    width: int = FLOAT  # of the numbers that are multiplied
 
     def times(self, factor: float) -> "Work":
-        return Work(self.operations * factor, self.bytes * factor)
+        return Work(self.operations * factor, self.bytes * factor, self.width)
+
+    def narrowed(self, width: int) -> "Work":
+        return Work(self.operations, self.bytes * width / self.width, width)
 
 
 def products(*sizes: tuple[int, int, int]) -> Work:
@@ -59,6 +63,7 @@ class Transformer:
 MINILM = Transformer(layers=6, width=384, columns=12 * 384)
 BERT = Transformer(layers=12, width=768, columns=12 * 768)
 GPT2 = Transformer(layers=12, width=768, columns=12 * 768, vocabulary=50257, cache_width=768)
+PYTHIA = Transformer(layers=6, width=512, columns=12 * 512, vocabulary=50304, cache_width=512, weight_bytes=2)
 SMOLLM = Transformer(
     layers=30,
     width=576,

@@ -280,6 +280,7 @@ RECIPES: dict[str, Callable[[], Recipe]] = {
     "bert": bert,
     "detr": detr,
     "gpt2": partial(decoder, "openai-community/gpt2"),
+    "pythia": partial(decoder, "EleutherAI/pythia-70m"),
     "resnet": resnet,
     "smollm": partial(decoder, "HuggingFaceTB/SmolLM2-135M-Instruct"),
     "t5": t5,

@@ -159,6 +159,7 @@ SOURCES: dict[str, Wheel | Hub | Export | Build | Conversion] = {
     "smollm-opset23": Export("smollm", "dynamo", ("--opset", "23")),
     "whisper-encoder": Export("whisper-encoder", "torchscript"),
     "whisper-decoder": Export("whisper-decoder", "torchscript", ("--merged",)),
+    "pythia": Export("pythia", "dynamo"),
     "vit": Export("vit", "dynamo"),
     "detr": Export("detr", "torchscript"),
     "wav2vec2": Export("wav2vec2", "torchscript"),

@@ -22,7 +22,7 @@ Array = NDArray[Any]
 Feeds = dict[str, Array]
 
 SPEECH = Path(__file__).resolve().parents[1] / "examples" / "speech.wav"
-CACHES = {"gpt2": (12, 12), "smollm": (30, 3)}  # layers, and heads of 64 features
+CACHES = {"gpt2": (12, 12), "pythia": (6, 8), "smollm": (30, 3)}  # layers, and heads of 64 features
 
 
 def speech(rate: int = 16000) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from benchmarks.result import Result
 from benchmarks.rows import (
+    avx2,
     classifiers,
     custom,
     encoders,
@@ -37,6 +38,7 @@ ROWS: dict[str, Callable[[Settings], Iterator[Result]]] = {
     "ocr": ocr.ocr,
     "speech": speech.synthesis,
     "untuned": untuned.untuned,
+    "avx2": avx2.avx2,
     "bfloat16": narrow.bfloat16,
     "int8": narrow.int8,
     "int4": generation.int4,

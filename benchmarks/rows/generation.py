@@ -10,7 +10,7 @@ import onnx
 from benchmarks.result import Result
 from benchmarks.runtimes import NAMES, ONNX_RUNTIME, SUPPLE, WITH_OPTION, Array, Decoder, runtime
 from benchmarks.timing import Check, Costs, Settings, check_agreement, seconds, split_off_option, turns
-from benchmarks.work import FLOAT, GPT2, SMOLLM, Transformer
+from benchmarks.work import FLOAT, GPT2, PYTHIA, SMOLLM, Transformer
 from tools import models, samples
 from tools.agreement import assert_agrees, assert_aligned, assert_loosely_agrees
 
@@ -94,6 +94,10 @@ def gpt2(settings: Settings) -> Iterator[Result]:
 
 def smollm(settings: Settings) -> Iterator[Result]:
     return _generate("smollm", "SmolLM2", SMOLLM, 2.2, settings, assert_loosely_agrees)
+
+
+def pythia(settings: Settings) -> Result:
+    return next(_generate("pythia", "Pythia-70M", PYTHIA, 1, settings, assert_loosely_agrees))
 
 
 def int4(settings: Settings) -> Iterator[Result]:

@@ -1,8 +1,9 @@
-"""Arithmetic in bfloat16 and in 8 bits. The machine's limit is measured for neither."""
+"""Arithmetic in bfloat16 and in 8 bits."""
 
 from collections.abc import Iterator
 from functools import partial
 
+from benchmarks import work
 from benchmarks.result import Result
 from benchmarks.runtimes import ONNX_RUNTIME, OPENVINO, SUPPLE, Feeds, runtime
 from benchmarks.timing import Settings, check_agreement, load_all, time_calls, time_rounds
@@ -33,7 +34,8 @@ def bfloat16(settings: Settings) -> Iterator[Result]:
         }
         checked = contenders | load_all(model, settings, names=[ONNX_RUNTIME])
         check_agreement({each: make(calls)[:1] for each, make in checked.items()}, assert_aligned)
-        yield Result(label, time_rounds(contenders, [calls] * settings.rounds(9)), target=1.4)
+        costs = time_rounds(contenders, [calls] * settings.rounds(9))
+        yield Result(label, costs, target=1.4, work=[work.counted(model, calls).narrowed(2)])
 
 
 def int8(settings: Settings) -> Iterator[Result]:
@@ -43,4 +45,6 @@ def int8(settings: Settings) -> Iterator[Result]:
         ("resnet-int8", "ResNet-50 as QDQ, 224x224", _photos(), True),
     ):
         contenders = load_all(models.path(name), settings, calls[0] if is_fixed else None)
-        yield Result(label, time_calls(contenders, calls, [calls] * settings.rounds(15), check), target=1.5)
+        costs = time_calls(contenders, calls, [calls] * settings.rounds(15), check)
+        original = models.path(name.removesuffix("-int8"))
+        yield Result(label, costs, target=1.5, work=[work.counted(original, calls).narrowed(1)])

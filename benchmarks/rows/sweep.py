@@ -29,7 +29,7 @@ def _time(node: Node, file: Path, settings: Settings) -> Costs:
     contenders = load_all(file, settings, names=(SUPPLE, ONNX_RUNTIME))
     check_agreement({name: make([feeds]) for name, make in contenders.items()}, partial(_check, node))
     slowest = max(seconds(partial(make, [feeds])) for make in contenders.values())
-    return time_rounds(contenders, [[feeds] * max(2, int(SECONDS_PER_TURN / slowest))] * settings.rounds(3))
+    return time_rounds(contenders, [[feeds] * max(2, int(SECONDS_PER_TURN / slowest))] * settings.rounds(9))
 
 
 def sweep(settings: Settings) -> Iterator[Result]:

@@ -16,6 +16,9 @@ struct Limits {
   double operations_per_second = 0;  ///< In float32.
   double bytes_per_second = 0;       ///< From memory.
   std::int64_t cache_bytes = 0;      ///< Of the largest.
+  /// By the processor's dot-product instructions; 0 if it has none that Supple uses.
+  double bfloat16_operations_per_second = 0;
+  double int8_operations_per_second = 0;
 };
 
 /// Takes about a second, and half a gigabyte meanwhile. 0 threads means as many as the process may use.

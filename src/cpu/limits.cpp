@@ -31,26 +31,45 @@ void keep(V value) {
   [[maybe_unused]] volatile float sink = hn::GetLane(hn::SumOfLanes(hn::ScalableTag<float>(), value));
 }
 
-/// Each of `sums` is a chain of dependent multiply-adds. Returns the operations done.
-template <class... V>
-double run_chains(size_t steps, V... sums) {
+/// Each of `sums` is a chain of dependent steps. Returns the operations done, if a step is a multiply-add.
+template <class Step, class... V>
+double run_chains(Step step, V... sums) {
+  constexpr size_t steps = 4'000'000;
   const hn::ScalableTag<float> tag;
   volatile float opaque = 0.5f;
   const auto half = hn::Set(tag, opaque);
-  for (size_t step = 0; step < steps; ++step) ((sums = hn::MulAdd(sums, half, half)), ...);
+  for (size_t i = 0; i < steps; ++i) (step(sums, half), ...);
   (keep(sums), ...);
   return 2.0 * static_cast<double>(steps * sizeof...(sums) * hn::Lanes(tag));
 }
 
-template <size_t... chain>
-double run_chains(size_t steps, std::index_sequence<chain...>) {
-  return run_chains(steps, hn::Set(hn::ScalableTag<float>(), 2.0f + chain)...);
+template <class Step>
+double run_enough_chains(Step step) {
+  // They must cover the latency of every pipe: 2 pipes of 4 to 6 cycles on x86, which may have only 16
+  // registers, and up to 4 pipes of 4 cycles on Arm.
+  constexpr size_t chains = HWY_TARGET <= HWY_AVX3 ? 16 : HWY_ARCH_X86 ? 12 : 24;
+  return [&]<size_t... chain>(std::index_sequence<chain...>) HWY_ATTR {
+    return run_chains(step, hn::Set(hn::ScalableTag<float>(), 2.0f + chain)...);
+  }
+  (std::make_index_sequence<chains>());
 }
 
-double multiply_add(size_t steps) {
-  // The chains must cover the latency of every pipe: 2 pipes of 4 or 5 cycles on x86, which may have only
-  // 16 registers, and up to 4 pipes of 4 cycles on Arm.
-  return run_chains(steps, std::make_index_sequence < HWY_ARCH_X86 ? 12 : 24 > ());
+double multiply_add(DataType type) {
+  if (type == DataType::float32)
+    return run_enough_chains([](auto& sum, auto x) HWY_ATTR { sum = hn::MulAdd(sum, x, x); });
+#if HWY_TARGET <= HWY_AVX3
+  if (type == DataType::bfloat16 && __builtin_cpu_supports("avx512bf16")) {
+    return 2 * run_enough_chains([](auto& sum, auto x) HWY_ATTR {
+             asm("vdpbf16ps %1, %1, %0" : "+v"(sum.raw) : "v"(x.raw));
+           });
+  }
+  if (type == DataType::int8 && __builtin_cpu_supports("avx512vnni")) {
+    return 4 * run_enough_chains([](auto& sum, auto x) HWY_ATTR {
+             asm("vpdpbusd %1, %1, %0" : "+v"(sum.raw) : "v"(x.raw));
+           });
+  }
+#endif
+  return 0;
 }
 
 /// Reads the values once and returns the bytes read. Four streams keep more cache misses in flight than one.
@@ -116,8 +135,9 @@ size_t cache_bytes() {
   }
 }
 
-double operations_per_second(size_t threads) {
-  return best_rate(threads, 20, [](size_t) { return SUPPLE_DISPATCH(multiply_add)(4'000'000); });
+double operations_per_second(size_t threads, DataType type) {
+  const size_t trials = type == DataType::float32 ? 20 : 10;
+  return best_rate(threads, trials, [=](size_t) { return SUPPLE_DISPATCH(multiply_add)(type); });
 }
 
 double bytes_per_second(size_t threads) {
@@ -138,8 +158,9 @@ double bytes_per_second(size_t threads) {
 
 Limits measure_limits(int threads) {
   choose_simd_target();
-  return {operations_per_second(threads), bytes_per_second(threads),
-          static_cast<std::int64_t>(cache_bytes())};
+  return {operations_per_second(threads, DataType::float32), bytes_per_second(threads),
+          static_cast<std::int64_t>(cache_bytes()), operations_per_second(threads, DataType::bfloat16),
+          operations_per_second(threads, DataType::int8)};
 }
 
 }  // namespace supple::cpu
