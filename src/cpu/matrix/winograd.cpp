@@ -76,8 +76,8 @@ Choice choose_form(const math::Conv& conv, double direct_speed) {
                           bundles_across(form, width, across.dilation) * across.dilation;
     if (const double cost = winograd_cost(form, segments_of(form, taps), tiles, inputs, outputs);
         cost < least) {
-      // With fewer tiles, the time goes to reading the weights.
-      best = {&form, tiles >= 48 && outputs >= 128 && inputs >= 96};
+      // With fewer tiles, or the many points of a square one, the time goes to reading the weights.
+      best = {&form, windows.size == 1 && tiles >= 48 && outputs >= 128 && inputs >= 96};
       least = cost;
     }
   }
@@ -96,8 +96,7 @@ struct Winograd::Place {
 std::unique_ptr<const Winograd> Winograd::prepare(const math::Conv& conv, double direct_speed,
                                                   const Tiles& tiles, Device& device) {
   const auto [form, crosses] = choose_form(conv, direct_speed);
-  return form != nullptr ? std::make_unique<Winograd>(conv, *form, crosses && !getenv("XW"), tiles, device)
-                         : nullptr;
+  return form != nullptr ? std::make_unique<Winograd>(conv, *form, crosses, tiles, device) : nullptr;
 }
 
 Winograd::Winograd(const math::Conv& conv, const WinogradForm& form, bool crosses, const Tiles& tiles,

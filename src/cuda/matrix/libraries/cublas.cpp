@@ -27,7 +27,8 @@ class Descriptor {
 
   template <class T>
   void set(auto attribute, std::type_identity_t<T> value) {
-    check(set_attribute(get(), attribute, &value, sizeof value), "setting an attribute");
+    check(set_attribute(get(), attribute, static_cast<const void*>(&value), sizeof value),
+          "setting an attribute");
   }
 
  private:
@@ -149,6 +150,4 @@ class Cublas final : public Rival {
 }  // namespace supple::cuda
 
 extern "C" __attribute__((visibility("default"))) const supple::cuda::MakeRival supple_make_rival =
-    [](const supple::cuda::Request& request) -> std::shared_ptr<const supple::cuda::Rival> {
-  return std::make_shared<supple::cuda::Cublas>(request);
-};
+    supple::cuda::make_rival<supple::cuda::Cublas>;

@@ -52,8 +52,9 @@ class Descriptor {
 
   cudnnBackendDescriptor_t raw() const { return raw_.get(); }
 
-  Descriptor& set(Name name, cudnnBackendAttributeType_t type, int64_t count, const void* values) {
-    check(cudnnBackendSetAttribute(raw(), name, type, count, values), "setting an attribute");
+  Descriptor& set(Name name, cudnnBackendAttributeType_t type, int64_t count, const auto* values) {
+    check(cudnnBackendSetAttribute(raw(), name, type, count, static_cast<const void*>(values)),
+          "setting an attribute");
     return *this;
   }
   Descriptor& set(Name name, auto value) { return set(name, tag_of(value), 1, &value); }
@@ -72,9 +73,10 @@ class Descriptor {
   }
 
   /// Gives how many there were.
-  int64_t get(Name name, cudnnBackendAttributeType_t type, int64_t most, void* values) const {
+  int64_t get(Name name, cudnnBackendAttributeType_t type, int64_t most, auto* values) const {
     int64_t count = 0;
-    check(cudnnBackendGetAttribute(raw(), name, type, most, &count, values), "reading an attribute");
+    check(cudnnBackendGetAttribute(raw(), name, type, most, &count, static_cast<void*>(values)),
+          "reading an attribute");
     return std::min(count, most);
   }
 
@@ -282,6 +284,4 @@ class Cudnn final : public Rival {
 }  // namespace supple::cuda
 
 extern "C" __attribute__((visibility("default"))) const supple::cuda::MakeRival supple_make_rival =
-    [](const supple::cuda::Request& request) -> std::shared_ptr<const supple::cuda::Rival> {
-  return std::make_shared<supple::cuda::Cudnn>(request);
-};
+    supple::cuda::make_rival<supple::cuda::Cudnn>;

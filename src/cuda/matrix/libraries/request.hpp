@@ -26,6 +26,11 @@ struct Request {
 /// What a module exports as `supple_make_rival`. It throws `DeviceError` if its library cannot do that.
 using MakeRival = std::shared_ptr<const Rival> (*)(const Request& request);
 
+template <class Library>
+std::shared_ptr<const Rival> make_rival(const Request& request) {
+  return std::make_shared<Library>(request);
+}
+
 inline void* pointer_to(math::Address address, std::byte* workspace) {
   return Run{.workspace = reinterpret_cast<char*>(workspace)}.resolve<void>(address);
 }
@@ -44,7 +49,8 @@ Handle shared_handle(const std::function<void(Handle*)>& create) {
   if (const auto found = handles.find(context); found != handles.end()) return found->second;
   Handle handle = nullptr;
   create(&handle);
-  return handles[context] = handle;
+  handles.emplace(context, handle);
+  return handle;
 }
 
 }  // namespace supple::cuda
