@@ -36,8 +36,8 @@ std::int64_t machine_memory() {
 /// page faults. It keeps the last few that were freed: clearing fresh pages for each run's outputs can cost
 /// more than the run.
 class HostResource final : public std::pmr::memory_resource {
-  static constexpr std::size_t max_spare_blocks = 4;
-  static constexpr std::size_t max_spare_bytes = std::size_t{128} << 20;
+  static constexpr std::size_t max_spare_blocks = 8;
+  static constexpr std::size_t max_spare_bytes = std::size_t{256} << 20;
   /// What stays of those once a thread has gone on to many small blocks.
   static constexpr std::size_t lasting_spare_bytes = std::size_t{32} << 20;
 
