@@ -1,6 +1,9 @@
 #pragma once
 
+#include <atomic>
+
 #include "base/thread_pool.hpp"
+#include "cpu/caches.hpp"
 #include "runtime/device.hpp"
 
 namespace supple::cpu {
@@ -30,6 +33,9 @@ class Device final : public runtime::Device {
 
   /// Whether kernels fetch weights ahead of their use.
   bool prefetches() const { return prefetches_; }
+  /// How a product with few rows should, given the weights that have been packed.
+  Fetch weight_fetch() const { return prefetches_ ? fetch_for(packed_bytes_, pool_.size()) : Fetch::never; }
+  void count_packed(int64_t bytes) { packed_bytes_ += bytes; }
   ThreadPool& pool() override { return pool_; }
 
   std::string name() const override { return "cpu"; }
@@ -44,6 +50,7 @@ class Device final : public runtime::Device {
   Allocator allocator_;
   ThreadPool pool_;
   bool prefetches_;
+  std::atomic<int64_t> packed_bytes_ = 0;
   runtime::KernelRegistry kernels_;
 };
 

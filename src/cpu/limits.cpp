@@ -6,13 +6,12 @@
 #include <barrier>
 #include <chrono>
 #include <cstdlib>
-#include <fstream>
 #include <memory>
-#include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "cpu/caches.hpp"
 #include "cpu/simd.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -124,17 +123,6 @@ double best_rate(size_t threads, size_t trials, Work work) {
   return best;
 }
 
-/// The largest cache of one core. On AMD, sysconf would give the sum of all the chiplets' caches.
-size_t cache_bytes() {
-  size_t largest = 0;
-  for (int index = 0;; ++index) {
-    std::ifstream file("/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index) + "/size");
-    size_t kibibytes = 0;
-    if (!(file >> kibibytes)) return largest;
-    largest = std::max(largest, kibibytes << 10);
-  }
-}
-
 double operations_per_second(size_t threads, DataType type) {
   const size_t trials = type == DataType::float32 ? 20 : 10;
   return best_rate(threads, trials, [=](size_t) { return SUPPLE_DISPATCH(multiply_add)(type); });
@@ -142,7 +130,7 @@ double operations_per_second(size_t threads, DataType type) {
 
 double bytes_per_second(size_t threads) {
   constexpr size_t huge_page = 2 << 20;
-  const size_t bytes = hwy::RoundUpTo(std::max<size_t>(512 << 20, 4 * cache_bytes()), huge_page);
+  const size_t bytes = hwy::RoundUpTo(std::max<size_t>(512 << 20, 4 * last_cache_bytes()), huge_page);
   const std::unique_ptr<float, decltype(&std::free)> values(
       static_cast<float*>(std::aligned_alloc(huge_page, bytes)), &std::free);
   if (!values) throw std::bad_alloc();
@@ -158,9 +146,8 @@ double bytes_per_second(size_t threads) {
 
 Limits measure_limits(int threads) {
   choose_simd_target();
-  return {operations_per_second(threads, DataType::float32), bytes_per_second(threads),
-          static_cast<std::int64_t>(cache_bytes()), operations_per_second(threads, DataType::bfloat16),
-          operations_per_second(threads, DataType::int8)};
+  return {operations_per_second(threads, DataType::float32), bytes_per_second(threads), last_cache_bytes(),
+          operations_per_second(threads, DataType::bfloat16), operations_per_second(threads, DataType::int8)};
 }
 
 }  // namespace supple::cpu

@@ -24,6 +24,7 @@ struct OpenBlock {
 }  // namespace
 
 Memory allocate_for_weights(Device& device, int64_t bytes) {
+  device.count_packed(bytes);
   if (bytes < smallest_shared || bytes >= huge_page) return device.allocate(bytes);
   thread_local OpenBlock open;
   Memory block = open.device == &device ? open.memory.lock() : nullptr;

@@ -61,7 +61,7 @@ class Head {
     multiply(
         tiles_,
         {.rows = rows, .depth = keys.size(), .matrix = {weights.data, weights.stride}, .meets = &keys.begin},
-        value_panels_, {{0, std::ssize(value_panels_)}}, Output(results), 0);
+        value_panels_, with_fetch({0, std::ssize(value_panels_)}, args_.packs_values), Output(results), 0);
     args_.weighting->scale_rows(results, rows, columns, factors);
     if (args_.narrow) args_.narrow(results.data, columns, output, stride, rows, columns);
   }
@@ -84,6 +84,12 @@ class Head {
       }
     }
     return {first, free_panel_};
+  }
+
+  PanelRange with_fetch(Range panels, bool is_packed) const {
+    PanelRange range{panels};
+    if (tiles_.prefetches && !is_packed) range.fetch = Fetch::ahead;
+    return range;
   }
 
   /// The keys that these queries can see, from the start of a panel to the end of one.
@@ -109,7 +115,9 @@ class Head {
     const Left left{queries.size(), attention_.depth, query.from(queries.begin, 0)};
     const Range keys = keys_seen(scores.addend, queries.size());
     multiply(tiles_, left, key_panels_,
-             {{keys.begin / tiles_.panel_columns, divide_up(keys.end, tiles_.panel_columns)}}, scores, 0);
+             with_fetch({keys.begin / tiles_.panel_columns, divide_up(keys.end, tiles_.panel_columns)},
+                        args_.packs_keys),
+             scores, 0);
     return keys;
   }
 

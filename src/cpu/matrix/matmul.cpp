@@ -80,7 +80,8 @@ DataType stored_type(const math::ConstantView& view, Device& device) {
 }  // namespace
 
 MatMul::MatMul(const Parameters& product, Device& device)
-    : tiles_(Tiles::chosen(device.prefetches())),
+    : device_(device),
+      tiles_(Tiles::chosen(device.prefetches())),
       multiply_other_type_(plain_multiplier(product.type)),
       threads_(device.pool().size()),
       epilogue_(product.epilogue) {
@@ -113,6 +114,7 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
   const Schedule schedule = crossed != nullptr ? crossed->schedule() : Schedule(shape, threads_);
   Args args{&product, this, schedule, epilogue_.bind(product.epilogue, product.batch)};
   args.crossed = crossed;
+  if (is_constant && batch * product.rows <= 2) args.fetch = device_.weight_fetch();
   if (!is_half(product.a.address.type))
     args.steps = SparseRow::plan(weights_.panels(), batch * product.rows, product.depth, binder);
   if (!weights_.holds_pairs())
@@ -212,6 +214,7 @@ void MatMul::compute(const Args& args, const BoundEpilogue& epilogue, Stream& st
     if (!panels.empty()) {
       Schedule::Task own = task;
       own.panels.beyond = args.next_weights.from(task.thread, 0).data;
+      own.panels.fetch = args.fetch;
       if (args.crossed != nullptr) return args.crossed->multiply(tiles, left, panels, own, output, stream);
       return multiply(tiles, left, panels, own.panels, output, task.rows.begin);
     }

@@ -29,6 +29,7 @@ class MatMul {
     WideInput a;
     /// For each thread, where it is likely to start on the next product.
     Rows<const std::byte> next_weights;
+    Fetch fetch = Fetch::never;
     const Crossed::Plan* crossed = nullptr;
     Strip* whole = nullptr;  ///< Set if one strip is all the work, which then needs only its addresses.
     math::Address steps;     ///< If the row may be sparse.
@@ -45,6 +46,7 @@ class MatMul {
   static void compute_whole(const Args& args, Stream& stream);
   static void compute(const Args& args, const BoundEpilogue& epilogue, Stream& stream);
 
+  const Device& device_;
   const Tiles& tiles_;
   MultiplyPlain multiply_other_type_;
   int threads_;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/thread_pool.hpp"
+#include "cpu/caches.hpp"
 #include "cpu/matrix/range.hpp"
 #include "math/arguments.hpp"
 
@@ -38,6 +39,7 @@ struct PanelRange : Range {
   std::optional<int64_t> next;
   /// Failing that, where its share of the next layer's weights is likely to start.
   const std::byte* beyond = nullptr;
+  Fetch fetch = Fetch::never;  ///< See `Strip::fetch`.
 };
 
 /// A batch of products, cut into tasks that each fill a block of rows and panels.

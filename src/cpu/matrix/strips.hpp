@@ -80,7 +80,8 @@ void for_each_strip(const Tiles& tiles, const Left& a, std::span<const Panel> pa
                   .addend = is_last ? output.addend.from(first_row, panel.column) : Rows<const float>{},
                   .scale = is_last ? output.scale : 1,
                   .ending = is_last ? output.ending : Ending(),
-                  .c = c};
+                  .c = c,
+                  .fetch = range.fetch};
       if (a.rows > tile_rows && tiles.prefetches) {
         if (index + 1 < range.end) {
           prefetch_during(strip, panels[index + 1], pass);

@@ -56,7 +56,7 @@ HWY_INLINE void add_step(Sums<rows, vectors>& sums, const float* const (&a)[rows
 
 template <class B, int rows, int vectors>
 HWY_INLINE void add_segment(Sums<rows, vectors>& sums, const float* const (&a)[rows], Rows<const B> b,
-                            int64_t depth, Prefetcher& prefetcher) {
+                            int64_t depth, Prefetcher& prefetcher, Fetch fetch) {
   // Two units with a latency of four need eight independent sums, so a small tile keeps several sets.
   constexpr int sets = std::clamp(8 / (rows * vectors), rows <= 2 ? 2 : 1, 4);
   int64_t k = 0;
@@ -71,6 +71,7 @@ HWY_INLINE void add_segment(Sums<rows, vectors>& sums, const float* const (&a)[r
     for (int64_t first = 0; first < steps * step; first += step) {
       SUPPLE_UNROLLED for (int set = 0; set < sets; ++set) {
         const int64_t row = first + set * apart;
+        if constexpr (rows <= 2) fetch_beyond<sizeof(B) * vectors * lanes>(b.data + row * b.stride, fetch);
         add_step(set == 0 ? sums : others[set - 1], a, row, b.data + row * b.stride);
       }
     }
@@ -120,7 +121,7 @@ HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& sh
           continue;
         }
       }
-      add_segment(sums, a, b, left.depth, prefetcher);
+      add_segment(sums, a, b, left.depth, prefetcher, strip.fetch);
     }
     if (strip.scale != 1) sums.scale(strip.scale);
     using Number = std::conditional_t<std::is_same_v<B, Pair>, BFloat16, B>;
@@ -171,6 +172,7 @@ HWY_INLINE void add_dot_products(Sums<rows, columns>& sums, const Strip& strip, 
     const B* b = strip.b.elements<B>() + left.row_met_by(segment) + column * strip.b.column_stride;
     const auto add = [&](int64_t k, const auto& read) HWY_ATTR {
       SUPPLE_UNROLLED for (int c = 0; c < columns; ++c) {
+        fetch_beyond<1>(b + c * strip.b.column_stride + k, strip.fetch);
         const Floats weights = read(b + c * strip.b.column_stride + k);
         SUPPLE_UNROLLED for (int r = 0; r < rows; ++r) {
           sums.at[r][c] = hn::MulAdd(read(a[r] + k), weights, sums.at[r][c]);

@@ -8,6 +8,7 @@
 
 #include <supple/data_type.hpp>
 
+#include "cpu/caches.hpp"
 #include "cpu/matrix/range.hpp"
 
 /// An array stays in registers only if every loop over it is unrolled whole.
@@ -134,6 +135,8 @@ struct Strip {
   /// Memory that the next strip will read. It is fetched at an even pace while this one works.
   const std::byte* upcoming = nullptr;
   int64_t upcoming_bytes = 0;
+  /// With one or two rows, the strip's own `b` is what it waits for.
+  Fetch fetch = Fetch::never;
 };
 
 /// The tile's shape and code for one instruction set.

@@ -32,10 +32,12 @@ class BlockProduct {
     Schedule schedule;
     BoundEpilogue epilogue;
     PerThread<float> panel;
+    Fetch fetch = Fetch::never;
   };
 
   BlockProduct(const Parameters& product, Device& device)
-      : tiles_(Tiles::chosen(device.prefetches())),
+      : device_(device),
+        tiles_(Tiles::chosen(device.prefetches())),
         block_tiles_(BlockTiles::chosen(product.bits)),
         threads_(device.pool().size()),
         epilogue_(product.epilogue) {
@@ -69,6 +71,7 @@ class BlockProduct {
     args.epilogue.reserve(product.output.type, schedule.most_rows(), tiles_, schedule.threads(), binder);
     if (schedule.most_rows() > most_single_rows)
       args.panel = {binder, schedule.threads(), product.channels * tiles_.panel_columns};
+    args.fetch = device_.weight_fetch();
     return args;
   }
 
@@ -110,12 +113,14 @@ class BlockProduct {
                              .start = Rows<const float>{output.bias, 0}.from(0, panel.column),
                              .addend = output.addend.from(row, panel.column),
                              .ending = output.ending,
-                             .c = output.target.from(row, panel.column)},
+                             .c = output.target.from(row, panel.column),
+                             .fetch = args.fetch},
                             panel);
       output.run_tape(task.rows, {panel.column, panel.column + panel.columns});
     }
   }
 
+  const Device& device_;
   const Tiles& tiles_;
   const BlockTiles& block_tiles_;
   int threads_;

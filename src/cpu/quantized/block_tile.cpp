@@ -13,9 +13,6 @@ namespace {
 using WordTag = hn::RebindToUnsigned<FloatTag>;
 using Words = hn::Vec<WordTag>;
 
-/// One row takes the steps faster than memory delivers them, so they are asked for this far ahead.
-constexpr int64_t prefetch_distance = 4096;
-
 /// Gives the step in the lowest bits of each word, less its zero point, as a float.
 template <int bits, int vectors>
 class Subtraction {
@@ -85,13 +82,11 @@ HWY_INLINE void load_scales(const BlockPanel& panel, int64_t block, Floats (&sca
 
 /// Calls `visit(field, vector, steps)` for each step of one row of words.
 template <int bits, int vectors, class Reader, class Visit>
-HWY_INLINE void for_each_step(const std::uint32_t* row, const Reader& reader, const Visit& visit) {
+HWY_INLINE void for_each_step(const std::uint32_t* row, Fetch fetch, const Reader& reader,
+                              const Visit& visit) {
   Words words[vectors];
-  SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
-    if (v * lanes % 16 == 0)
-      __builtin_prefetch(reinterpret_cast<const char*>(row + v * lanes) + prefetch_distance);
-    words[v] = hn::LoadU(WordTag(), row + v * lanes);
-  }
+  fetch_beyond<sizeof words>(row, fetch);
+  SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) words[v] = hn::LoadU(WordTag(), row + v * lanes);
   SUPPLE_UNROLLED for (int field = 0; field < 32 / bits; ++field) {
     SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
       visit(field, v, reader(words[v], v));
@@ -104,6 +99,7 @@ template <int bits>
 HWY_FLATTEN void multiply(const Strip& strip, const BlockPanel& shared_panel) {
   const BlockPanel panel = shared_panel;
   with_reader<bits>(panel, [&]<int vectors>(std::integral_constant<int, vectors>, auto reader) HWY_ATTR {
+    const Fetch fetch = strip.fetch;
     const int64_t last = panel.columns - (vectors - 1) * lanes;
     for (int64_t row = 0; row < strip.a.rows; ++row) {
       const float* a = strip.a.matrix.from(row, 0).data;
@@ -117,13 +113,14 @@ HWY_FLATTEN void multiply(const Strip& strip, const BlockPanel& shared_panel) {
         reader.start(panel, block);
         const int64_t end = std::min(k + panel.block, panel.depth);
         do {
-          for_each_step<bits, vectors>(words, reader, [&](int field, int v, Floats steps) HWY_ATTR {
+          for_each_step<bits, vectors>(words, fetch, reader, [&](int field, int v, Floats steps) HWY_ATTR {
             sums.at[field % 2][v] = hn::MulAdd(broadcast(a[k + field]), steps, sums.at[field % 2][v]);
           });
           words += vectors * lanes;
           k += 32 / bits;
         } while (k < end);
         Floats scales[vectors];
+        fetch_beyond<sizeof scales>(panel.scales.from(block, 0).data, fetch);
         load_scales(panel, block, scales);
         SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
           total.at[0][v] = hn::MulAdd(sums.at[0][v] + sums.at[1][v], scales[v], total.at[0][v]);
@@ -144,9 +141,10 @@ HWY_FLATTEN void widen_panel(const BlockPanel& shared_panel, float* target) {
       load_scales(panel, block, scales);
       reader.start(panel, block);
       for (const int64_t end = std::min(k + panel.block, panel.depth); k < end; k += 32 / bits) {
-        for_each_step<bits, vectors>(words, reader, [&](int field, int v, Floats steps) HWY_ATTR {
-          store(steps * scales[v], target + ((k + field) * vectors + v) * lanes);
-        });
+        for_each_step<bits, vectors>(words, Fetch::ahead, reader,
+                                     [&](int field, int v, Floats steps) HWY_ATTR {
+                                       store(steps * scales[v], target + ((k + field) * vectors + v) * lanes);
+                                     });
         words += vectors * lanes;
       }
     }
