@@ -1,10 +1,17 @@
 #include "cpu/caches.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <fstream>
 #include <string>
 
 namespace supple::cpu {
+
+std::int64_t first_cache_bytes() {
+  static const std::int64_t bytes = std::max<std::int64_t>(sysconf(_SC_LEVEL1_DCACHE_SIZE), 32 << 10);
+  return bytes;
+}
 
 std::int64_t last_cache_bytes() {
   // On AMD, sysconf would give the sum of all the chiplets' caches.

@@ -4,6 +4,9 @@
 
 namespace supple::cpu {
 
+/// Of one core, for data.
+std::int64_t first_cache_bytes();
+
 /// The largest cache that one core can use; 0 if the system does not say.
 std::int64_t last_cache_bytes();
 

@@ -36,6 +36,20 @@ void set_windows(DraftLaunch& launch, math::Array<math::Window>& field,
   }
 }
 
+/// Whether a Relu, or a Clip as in Relu6, is likely to have left many zeros in it.
+bool is_rectified(Value value) {
+  while (value.as<ir::Reshape>() || value.as<ir::Transpose>() || value.as<ir::Slice>() ||
+         value.as<ir::Concat>())
+    value = value.input(0);
+  const auto* map = value.as<ir::Map>();
+  const auto* product = value.as<ir::MatMul>();
+  const auto* conv = value.as<ir::Conv>();
+  const ir::Tape* tape = map ? &map->tape : product ? &product->epilogue : conv ? &conv->epilogue : nullptr;
+  return tape != nullptr && std::ranges::any_of(*tape, [](const math::Instruction& instruction) {
+           return instruction.formula == math::Formula::Relu || instruction.formula == math::Formula::Clip;
+         });
+}
+
 }  // namespace
 
 bool Emitter::is_packable(const Layout& layout) const {
@@ -139,6 +153,7 @@ Layout Emitter::lower(const ir::MatMul& op, Value result) {
   launch.set(kernel.columns, columns);
   launch.set(kernel.depth, depth);
   launch.read(kernel.a, a, with(walk.strides[0], {1}));
+  kernel.expects_zeros = is_rectified(result.input(0));
   if (b)
     launch.read(kernel.b, *b, with(without_last(walk.strides[1]), {b->strides.end()[-2], b->strides.back()}));
   for (std::size_t i = 0; math::ConstantView & part : launch.resize(kernel.weights, weights.size())) {
@@ -267,6 +282,7 @@ Layout Emitter::lower(const ir::Conv& op, Value result) {
   launch.set(kernel.output_channels, filter.sizes[0]);
   set_windows(launch, kernel.windows, op.windows, result);
   launch.read(kernel.input, input);
+  kernel.expects_zeros = is_rectified(result.input(0));
   if (is_packable(filter)) {
     set_constant(launch, kernel.weights, filter);
   } else {

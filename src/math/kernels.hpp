@@ -152,8 +152,9 @@ struct MatMul {
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t depth = 0;
-  Operand a;  ///< Its last stride is 1.
-  Operand b;  ///< Any strides. Absent if there are `weights`.
+  Operand a;                   ///< Its last stride is 1.
+  bool expects_zeros = false;  ///< Whether `a` is likely to have many. No result depends on that.
+  Operand b;                   ///< Any strides. Absent if there are `weights`.
   /// A constant `b`, the same for the whole batch, as `[depth, some columns]` matrices that lie side by side.
   Array<ConstantView> weights;
   Weight* next_weight = nullptr;  ///< That of the next such product, which is worth prefetching.
@@ -184,6 +185,7 @@ struct Conv {
   int64_t output_channels = 0;  ///< Over all groups.
   Array<Window> windows;
   Address input;
+  bool expects_zeros = false;  ///< As in `MatMul`.
   /// `[output_channels, input_channels / groups, taps...]`: `weights` if it is constant, otherwise `filter`.
   ConstantView weights;
   Operand filter;

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <functional>
+#include <numeric>
+
 #include "cpu/matrix/product.hpp"
 
 namespace supple::cpu {
@@ -13,6 +16,10 @@ GroupShape group_of(const math::Conv& conv) {
 
 bool is_channelwise(int64_t groups, GroupShape group, const Tiles& tiles) {
   return groups > 1 && group.fits_in(tiles.lanes);
+}
+
+int64_t product_of(math::Array<int64_t> sizes, int64_t first) {
+  return std::accumulate(sizes.begin() + first, sizes.end(), int64_t{1}, std::multiplies());
 }
 
 PanelLayout layout_of_filter(const math::Conv& conv, int64_t groups, const Tiles& tiles,
@@ -31,6 +38,7 @@ Conv::Conv(const Parameters& conv, Device& device)
     : tiles_(Tiles::chosen(device.prefetches())),
       channelwise_(Channelwise::chosen()),
       threads_(device.pool().size()),
+      sparse_(tiles_, conv.weights.weight == nullptr ? 0 : product_of(conv.weights.sizes, 1)),
       epilogue_(conv.epilogue) {
   if (conv.weights.weight == nullptr) return;
   mirrored_ = Mirrored::prepare(conv, tiles_, device);
@@ -54,22 +62,28 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
   const Windows windows(conv.windows, binder);
   const Winograd::Plan* winograd = winograd_ ? winograd_->bind(conv, windows, threads_, binder) : nullptr;
   const Crossed::Plan* crossed = nullptr;
+  const Sparse::Plan* sparse = nullptr;
   const auto plan_method = [&]() -> decltype(Args::method) {
     if (mirrored_) return mirrored_->bind(conv, windows, threads_, binder);
     if (channelwise) {
       return Spans(windows, conv.input.type, conv.batch,
                    {conv.input_channels, conv.output_channels, group.inputs}, tiles_, threads_, binder);
     }
-    const Schedule::Shape shape{.rows = conv.batch * windows.outputs_per_item(),
-                                .columns = conv.groups * tiles_.padded(group.outputs),
-                                .depth = windows.used_taps() * (group.inputs >> int{weights_.holds_pairs()}),
-                                .panels = conv.groups * divide_up(group.outputs, tiles_.panel_columns)};
+    Schedule::Shape shape{.rows = conv.batch * windows.outputs_per_item(),
+                          .columns = conv.groups * tiles_.padded(group.outputs),
+                          .depth = windows.used_taps() * (group.inputs >> int{weights_.holds_pairs()}),
+                          .panels = conv.groups * divide_up(group.outputs, tiles_.panel_columns)};
+    int64_t elements = conv.batch * group.inputs;
+    for (const math::Window& window : conv.windows) elements *= window.input;
+    const bool may_skip = conv.expects_zeros && conv.groups == 1 && elements > 0 &&
+                          sparse_.suits(weights_.panels(), group.inputs, shape);
     if (winograd == nullptr && windows.used_taps() == windows.taps() && !is_half(conv.output.type))
       crossed = crossed_.bind(weights_.panels(), shape, threads_, binder);
-    return Patches(windows, conv, weights_.holds_pairs(), tiles_,
-                   crossed != nullptr ? crossed->schedule() : Schedule(shape, threads_), binder);
+    const Schedule schedule = crossed != nullptr ? crossed->schedule() : Schedule(shape, threads_);
+    if (may_skip) sparse = sparse_.bind(schedule, elements, group.inputs, binder);
+    return Patches(windows, conv, weights_.holds_pairs(), tiles_, schedule, binder);
   };
-  Args args{&conv, this, epilogue_.bind(conv.epilogue), plan_method(), nullptr, winograd, crossed};
+  Args args{&conv, this, epilogue_.bind(conv.epilogue), plan_method(), nullptr, winograd, crossed, sparse};
   if (conv.weights.weight == nullptr) {
     args.filter =
         ScratchPanels::plan(layout_of_filter(conv, channelwise ? 1 : conv.groups, tiles_, binder), binder);
@@ -92,7 +106,13 @@ void Conv::compute(const Args& args, const BoundEpilogue& epilogue, Stream& stre
   const Conv& kernel = *args.kernel;
   const Output output(conv.output, conv.output_channels, stream.resolve<const float>(conv.bias), epilogue,
                       stream);
-  if (args.winograd != nullptr && kernel.winograd_->run(*args.winograd, conv.input, output, stream)) return;
+  const double cost = args.winograd != nullptr  ? args.winograd->cost
+                      : args.crossed != nullptr ? Crossed::Plan::cost
+                                                : 1;
+  const bool skips =
+      args.sparse != nullptr && args.sparse->repays(conv.input, kernel.weights_.panels(), cost, stream);
+  if (!skips && args.winograd != nullptr && kernel.winograd_->run(*args.winograd, conv.input, output, stream))
+    return;
 
   const std::span<const Panel> panels =
       args.filter != nullptr ? args.filter->pack(conv.filter.address, stream) : kernel.weights_.panels();
@@ -101,6 +121,7 @@ void Conv::compute(const Args& args, const BoundEpilogue& epilogue, Stream& stre
   if (const auto* patches = std::get_if<Patches>(&args.method)) {
     if (args.crossed != nullptr) args.crossed->forget(stream);
     return patches->run(conv.input, stream, [&](const Left& left, const Schedule::Task& task) {
+      if (skips) return args.sparse->multiply(left, panels, task, output.on(task.thread), stream);
       if (args.crossed != nullptr)
         return args.crossed->multiply(kernel.tiles_, left, panels, task, output, stream);
       multiply(kernel.tiles_, left, panels, task.panels, output.on(task.thread), task.rows.begin);
@@ -127,9 +148,10 @@ std::string Conv::describe(const Args& args) {
                                                                             : "direct";
     const Schedule& schedule = args.winograd != nullptr ? args.winograd->schedule : plan.schedule();
     return fmt::format(
-        "batch={} inputs={} outputs={} groups={} {} constant={} bias={} epilogue={} method={} tasks={}",
+        "batch={} inputs={} outputs={} groups={} {} constant={} bias={} epilogue={} method={}{} tasks={}",
         conv.batch, conv.input_channels, conv.output_channels, conv.groups, plan.windows().describe(),
-        args.filter == nullptr, bool{conv.bias}, args.epilogue.describe(), method, schedule.task_count());
+        args.filter == nullptr, bool{conv.bias}, args.epilogue.describe(), method,
+        args.sparse != nullptr ? ",sparse" : "", schedule.task_count());
   };
   return std::visit(describe_with, args.method);
 }

@@ -6,6 +6,7 @@
 #include "cpu/matrix/crossed.hpp"
 #include "cpu/matrix/mirrored.hpp"
 #include "cpu/matrix/patches.hpp"
+#include "cpu/matrix/sparse.hpp"
 #include "cpu/matrix/winograd.hpp"
 
 namespace supple::cpu {
@@ -22,6 +23,7 @@ class Conv {
     const ScratchPanels* filter = nullptr;                ///< Unless it is constant.
     const Winograd::Plan* winograd = nullptr;             ///< Tried before the patches.
     const Crossed::Plan* crossed = nullptr;
+    const Sparse::Plan* sparse = nullptr;
   };
 
   Conv(const Parameters& conv, Device& device);
@@ -40,6 +42,7 @@ class Conv {
   std::unique_ptr<const Mirrored> mirrored_;
   PackedWeights weights_;
   Crossed crossed_;
+  Sparse sparse_;
   PreparedEpilogue epilogue_;
 };
 

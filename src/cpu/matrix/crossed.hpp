@@ -17,6 +17,9 @@ class Crossed {
    public:
     Plan(const Crossed& weights, const Schedule& schedule, runtime::Binder& binder);
 
+    /// Its time, as a share of a plain product's.
+    static constexpr double cost = 0.9;
+
     const Schedule& schedule() const { return schedule_; }
 
     /// Each launch starts with this.

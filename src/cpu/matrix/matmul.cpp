@@ -84,6 +84,7 @@ MatMul::MatMul(const Parameters& product, Device& device)
       tiles_(Tiles::chosen(device.prefetches())),
       multiply_other_type_(plain_multiplier(product.type)),
       threads_(device.pool().size()),
+      sparse_(tiles_, product.weights.empty() ? 0 : product.weights[0].sizes[0]),
       epilogue_(product.epilogue) {
   const bool in_pairs = std::ranges::all_of(product.weights, [&](const math::ConstantView& view) {
     return tiles_.suits_pairs(product.a.address.type, view.type, view.sizes[1], view.sizes[0]) &&
@@ -101,22 +102,23 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
   const bool is_constant = !product.weights.empty();
   const int64_t batch =
       std::accumulate(product.batch.begin(), product.batch.end(), int64_t{1}, std::multiplies());
-  const Schedule::Shape shape{
-      .batch = batch,
-      .rows = product.rows,
-      .columns = product.columns,
-      .depth = product.depth >> int{weights_.holds_pairs()},
-      .panels =
-          is_constant ? std::ssize(weights_.panels()) : divide_up(product.columns, tiles_.panel_columns),
-      .panels_per_task = is_constant || product.rows > tile_rows ? 1 : panels_in_place};
+  Schedule::Shape shape{.batch = batch,
+                        .rows = product.rows,
+                        .columns = product.columns,
+                        .depth = product.depth >> int{weights_.holds_pairs()},
+                        .panels = is_constant ? std::ssize(weights_.panels())
+                                              : divide_up(product.columns, tiles_.panel_columns),
+                        .panels_per_task = is_constant || product.rows > tile_rows ? 1 : panels_in_place};
+  const bool may_skip = product.expects_zeros && batch == 1 &&
+                        (product.rows == 1 || row_stride(product.a) == product.depth) &&
+                        sparse_.suits(weights_.panels(), product.depth, shape);
   const Crossed::Plan* crossed =
       is_half(product.output.type) ? nullptr : crossed_.bind(weights_.panels(), shape, threads_, binder);
   const Schedule schedule = crossed != nullptr ? crossed->schedule() : Schedule(shape, threads_);
   Args args{&product, this, schedule, epilogue_.bind(product.epilogue, product.batch)};
   args.crossed = crossed;
   if (is_constant && batch * product.rows <= 2) args.fetch = device_.weight_fetch();
-  if (!is_half(product.a.address.type))
-    args.steps = SparseRow::plan(weights_.panels(), batch * product.rows, product.depth, binder);
+  if (may_skip) args.sparse = sparse_.bind(schedule, product.rows * product.depth, product.depth, binder);
   if (!weights_.holds_pairs())
     args.a = {product.a.address.type, schedule.most_rows(), product.depth, schedule.threads(), binder};
   args.epilogue.reserve(product.output.type, schedule.most_rows() * schedule.most_panels(), tiles_,
@@ -146,9 +148,8 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
 
 Strip* MatMul::plan_whole(const Args& args, runtime::Binder& binder) const {
   const Parameters& product = *args.product;
-  if (weights_.panels().size() != 1 || product.rows > tile_rows || args.steps ||
-      is_half(product.a.address.type) || is_half(product.output.type) ||
-      args.epilogue.watched_tape != nullptr) {
+  if (weights_.panels().size() != 1 || product.rows > tile_rows || is_half(product.a.address.type) ||
+      is_half(product.output.type) || args.epilogue.watched_tape != nullptr) {
     return nullptr;
   }
   return new (binder.table<Strip>(1))
@@ -190,10 +191,9 @@ void MatMul::compute(const Args& args, const BoundEpilogue& epilogue, Stream& st
   }
   const std::span<const Panel> panels =
       args.shared != nullptr ? args.shared->pack(product.b.address, stream) : kernel.weights_.panels();
-  const auto steps =
-      args.steps ? kernel.sparse_row_.steps_of(stream.resolve<const float>(product.a.address), product.depth,
-                                               panels, tiles, stream.resolve<std::int32_t>(args.steps))
-                 : std::nullopt;
+  const bool skips = args.sparse != nullptr &&
+                     args.sparse->repays(product.a.address, panels,
+                                         args.crossed != nullptr ? Crossed::Plan::cost : 1, stream);
   args.a.forget(stream);
   if (args.crossed != nullptr) args.crossed->forget(stream);
   args.schedule.run(stream.pool(), [&](const Schedule::Task& task) {
@@ -203,15 +203,14 @@ void MatMul::compute(const Args& args, const BoundEpilogue& epilogue, Stream& st
     const int shift = kernel.weights_.holds_pairs() ? 1 : 0;
     const Rows<const float> a =
         args.a.of(matrix(product.a), row_stride(product.a) >> shift, task.rows, stream, task.thread);
-    const Left left{.rows = task.rows.size(),
-                    .depth = product.depth >> shift,
-                    .matrix = a.from(task.rows.begin, 0),
-                    .steps = steps ? &*steps : nullptr};
+    const Left left{
+        .rows = task.rows.size(), .depth = product.depth >> shift, .matrix = a.from(task.rows.begin, 0)};
     const Output output =
         Output(product.output.element(task.item * product.rows * product.columns), product.columns,
                stream.resolve<const float>(product.bias), epilogue, stream, task.item)
             .on(task.thread);
     if (!panels.empty()) {
+      if (skips) return args.sparse->multiply(left, panels, task, output, stream);
       Schedule::Task own = task;
       own.panels.beyond = args.next_weights.from(task.thread, 0).data;
       own.panels.fetch = args.fetch;
@@ -227,10 +226,11 @@ void MatMul::compute(const Args& args, const BoundEpilogue& epilogue, Stream& st
 std::string MatMul::describe(const Args& args) {
   const Parameters& product = *args.product;
   return fmt::format(
-      "{} batch={} rows={} columns={} depth={} constant={} bias={} epilogue={} method={} tasks={}",
+      "{} batch={} rows={} columns={} depth={} constant={} bias={} epilogue={} method={}{} tasks={}",
       name_of(product.type), to_string({product.batch.begin(), product.batch.end()}), product.rows,
       product.columns, product.depth, !product.weights.empty(), bool{product.bias}, args.epilogue.describe(),
-      args.crossed != nullptr ? "crossed" : "direct", args.schedule.task_count());
+      args.crossed != nullptr ? "crossed" : "direct", args.sparse != nullptr ? ",sparse" : "",
+      args.schedule.task_count());
 }
 
 }  // namespace supple::cpu

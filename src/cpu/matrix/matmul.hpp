@@ -8,7 +8,7 @@
 #include "cpu/matrix/panels.hpp"
 #include "cpu/matrix/schedule.hpp"
 #include "cpu/matrix/scratch.hpp"
-#include "cpu/matrix/sparse_row.hpp"
+#include "cpu/matrix/sparse.hpp"
 #include "cpu/matrix/wide_input.hpp"
 
 namespace supple::cpu {
@@ -32,7 +32,7 @@ class MatMul {
     Fetch fetch = Fetch::never;
     const Crossed::Plan* crossed = nullptr;
     Strip* whole = nullptr;  ///< Set if one strip is all the work, which then needs only its addresses.
-    math::Address steps;     ///< If the row may be sparse.
+    const Sparse::Plan* sparse = nullptr;
   };
 
   MatMul(const Parameters& product, Device& device);
@@ -55,7 +55,7 @@ class MatMul {
   mutable Rows<const std::byte> next_weights_;
   PackedWeights weights_;
   Crossed crossed_;
-  SparseRow sparse_row_;
+  Sparse sparse_;
   PreparedEpilogue epilogue_;
 };
 

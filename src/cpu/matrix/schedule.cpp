@@ -35,13 +35,15 @@ Schedule::Schedule(const Shape& shape, int threads) : batch_(shape.batch) {
   // Threads share out the panels if there are enough, so that each reads only its part of the weights.
   const int64_t tasks = divide_up(
       static_cast<int64_t>(std::min<double>(work / work_per_task, threads_ * tasks_per_thread)), batch_);
-  if (batch_ * blocks * shape.panels < 2 * threads_ || blocks > 1) {
-    blocks = std::max(blocks, std::min(divide_up(tasks, shape.panels), shape.rows / (4 * tile_rows)));
+  const int64_t units = divide_up(shape.panels, shape.panel_unit);
+  if (batch_ * blocks * units < 2 * threads_ || blocks > 1) {
+    blocks = std::max(blocks, std::min(divide_up(tasks, units), shape.rows / (4 * tile_rows)));
     blocks = round_up(blocks, threads_);
   }
   rows_ = Pieces::about(blocks, shape.rows);
   const int64_t most_pieces = std::max<int64_t>(shape.panels / shape.panels_per_task, threads_);
-  panels_ = Pieces::about(std::min(divide_up(tasks, rows_.count), most_pieces), shape.panels);
+  panels_ =
+      Pieces::about(std::min(divide_up(tasks, rows_.count), most_pieces), shape.panels, shape.panel_unit);
 }
 
 Schedule::Task Schedule::task(int64_t index, int thread) const {

@@ -85,21 +85,6 @@ HWY_INLINE void add_segment(Sums<rows, vectors>& sums, const float* const (&a)[r
   }
 }
 
-template <class B, int vectors>
-HWY_INLINE void add_listed_steps(Sums<1, vectors>& sums, const float* const (&a)[1], Rows<const B> b,
-                                 Left::Steps steps) {
-  Sums<1, vectors> others;
-  others.clear();
-  const auto add = [&](Sums<1, vectors>& set, int64_t k)
-                       HWY_ATTR { add_step(set, a, k, b.data + k * b.stride); };
-  for (std::size_t i = 1; i < steps.size(); i += 2) {
-    add(sums, steps[i - 1]);
-    add(others, steps[i]);
-  }
-  if (steps.size() % 2 != 0) add(sums, steps.back());
-  sums.add(others);
-}
-
 /// Works out the tiles of `rows` rows in `range`.
 template <class B, int rows, int vectors>
 HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& shared_prefetcher) {
@@ -115,12 +100,6 @@ HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& sh
       if (!left.find_runs(row, segment, strip.a_offset, a)) continue;
       const Rows<const B> b{strip.b.elements<B>() + left.row_met_by(segment) * strip.b.row_stride,
                             strip.b.row_stride};
-      if constexpr (rows == 1) {
-        if (left.steps != nullptr) {
-          add_listed_steps(sums, a, b, *left.steps);
-          continue;
-        }
-      }
       add_segment(sums, a, b, left.depth, prefetcher, strip.fetch);
     }
     if (strip.scale != 1) sums.scale(strip.scale);
@@ -292,19 +271,6 @@ void pack(const StridedMatrix& matrix, int64_t rows, int64_t columns, float* tar
   with_floats(matrix.type, [&]<class T>(T) HWY_ATTR { pack_from<T>(matrix, rows, columns, target); });
 }
 
-int64_t list_nonzeros(const float* row, int64_t depth, std::int32_t* places) {
-  int64_t count = 0;
-  for (int64_t k = 0; k < depth; k += lanes) {
-    // Floats that are not equal would leave out NaN on some targets.
-    const auto counts =
-        hn::Not(hn::RebindMask(IntTag(), load_first(row + k, std::min(lanes, depth - k)) == broadcast(0)));
-    const auto here = hn::Iota(IntTag(), 0) + hn::Set(IntTag(), static_cast<std::int32_t>(k));
-    hn::StoreU(hn::Compress(here, counts), IntTag(), places + count);
-    count += static_cast<int64_t>(hn::CountTrue(IntTag(), counts));
-  }
-  return count;
-}
-
 }  // namespace
 
 const Tiles& tiles(bool prefetches) {
@@ -313,8 +279,8 @@ const Tiles& tiles(bool prefetches) {
 #else
   const bool has_pairs = false;
 #endif
-  static const Tiles with{lanes, panel_vectors * lanes, multiply, pack, list_nonzeros, true, has_pairs};
-  static const Tiles without{lanes, panel_vectors * lanes, multiply, pack, list_nonzeros, false, has_pairs};
+  static const Tiles with{lanes, panel_vectors * lanes, multiply, pack, true, has_pairs};
+  static const Tiles without{lanes, panel_vectors * lanes, multiply, pack, false, has_pairs};
   return prefetches ? with : without;
 }
 

@@ -75,9 +75,6 @@ struct Left {
   const int64_t* meets = nullptr;
   /// The run that stands for all those wholly in a window's padding.
   const float* padding = nullptr;
-  /// For one row of a plain matrix, and a packed right side: the only places along the depth that count.
-  using Steps = std::span<const std::int32_t>;
-  const Steps* steps = nullptr;
 
   /// Finds a segment of some rows, moved along by `offset`. Returns false if it is all padding.
   template <int count>
@@ -148,9 +145,6 @@ struct Tiles {
 
   /// Copies `rows` by `columns` elements to float32 rows of `padded(columns)`, which it fills up with zeros.
   void (*pack)(const StridedMatrix& source, int64_t rows, int64_t columns, float* target) = nullptr;
-
-  /// Lists where a row is not zero, and returns the count. The list needs a vector's room to spare.
-  int64_t (*list_nonzeros)(const float* row, int64_t depth, std::int32_t* places) = nullptr;
 
   /// Whether each strip is told what the next will read.
   bool prefetches = true;

@@ -122,7 +122,8 @@ const Winograd::Plan* Winograd::bind(const math::Conv& conv, const Windows& wind
   const int64_t bundles = conv.batch * tiles_down * line;
   const double direct =
       product_cost(windows.used_taps(), conv.batch * windows.outputs_per_item(), inputs_, outputs_);
-  if (winograd_cost(form_, segments_, bundles * dilation, inputs_, outputs_) > direct) return nullptr;
+  const double cost = winograd_cost(form_, segments_, bundles * dilation, inputs_, outputs_);
+  if (cost > direct) return nullptr;
 
   // A block's points take up most of the second-level cache, unless that leaves too few rows for a product.
   const int64_t most_tiles = std::clamp<int64_t>(160'000 / (input_stride_ + sum_stride_), 5 * tile_rows, 96);
@@ -151,6 +152,7 @@ const Winograd::Plan* Winograd::bind(const math::Conv& conv, const Windows& wind
                                       [&](Range block) { return inputs_of(*plan, block); });
   plan->output_rows =
       (form_.down.outputs() - 1) * across.output + schedule.most_rows() * dilation * form_.across.outputs();
+  plan->cost = cost / direct;
   return plan;
 }
 

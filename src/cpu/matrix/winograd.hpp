@@ -34,6 +34,7 @@ class Winograd {
     LastBlock block_in_points;
     WideInput input;
     int64_t output_rows = 0;  ///< The most positions that a run of bundles reaches over.
+    double cost = 0;          ///< As a share of the direct way's.
   };
 
   /// Null if no shape of this convolution would gain. The direct way is `direct_speed` times as fast as in

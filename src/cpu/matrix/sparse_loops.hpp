@@ -1,0 +1,31 @@
+#pragma once
+
+// A product that skips the zeros of its left side, one row at a time.
+//
+// Rows have their zeros in different places, so they cannot share the weights in registers as a tile's rows
+// do. Each multiply-add loads its own, which only the first-level cache can keep up with. So all rows go
+// through one chunk of the depth before the next, and their sums wait in memory in between.
+
+#include "cpu/matrix/tile.hpp"
+
+namespace supple::cpu {
+
+/// Where a row is not zero within a chunk is one word of bits.
+inline constexpr int64_t longest_chunk = 64;
+
+/// The code for one instruction set.
+struct SparseLoops {
+  /// As many as give a row eight independent sums.
+  int64_t panels_together = 0;
+
+  /// The share of elements that are not zero, judged from a few hundred.
+  float (*estimate_density)(const void* elements, DataType type, int64_t count) = nullptr;
+
+  /// Does the strips of so many whole packed panels, of one type. They have no scale or narrowing.
+  /// `chunks` cuts each segment, and `partial_sums` has room for all their rows.
+  void (*multiply)(const Strip* strips, const Pieces& chunks, float* partial_sums) = nullptr;
+
+  static const SparseLoops& chosen();
+};
+
+}  // namespace supple::cpu
