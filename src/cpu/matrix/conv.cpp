@@ -41,6 +41,7 @@ Conv::Conv(const Parameters& conv, Device& device)
       sparse_(tiles_, conv.weights.weight == nullptr ? 0 : product_of(conv.weights.sizes, 1)),
       epilogue_(conv.epilogue) {
   if (conv.weights.weight == nullptr) return;
+  fourier_ = Fourier::prepare(conv, device);
   mirrored_ = Mirrored::prepare(conv, tiles_, device);
   if (mirrored_) return;
   const GroupShape group{conv.weights.sizes[1], conv.weights.sizes[0] / conv.groups};
@@ -84,6 +85,7 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
     return Patches(windows, conv, weights_.holds_pairs(), tiles_, schedule, binder);
   };
   Args args{&conv, this, epilogue_.bind(conv.epilogue), plan_method(), nullptr, winograd, crossed, sparse};
+  if (fourier_) args.fourier = fourier_->bind(conv, threads_, binder);
   if (conv.weights.weight == nullptr) {
     args.filter =
         ScratchPanels::plan(layout_of_filter(conv, channelwise ? 1 : conv.groups, tiles_, binder), binder);
@@ -106,6 +108,7 @@ void Conv::compute(const Args& args, const BoundEpilogue& epilogue, Stream& stre
   const Conv& kernel = *args.kernel;
   const Output output(conv.output, conv.output_channels, stream.resolve<const float>(conv.bias), epilogue,
                       stream);
+  if (args.fourier != nullptr && kernel.fourier_->run(*args.fourier, conv, output.target, stream)) return;
   const double cost = args.winograd != nullptr  ? args.winograd->cost
                       : args.crossed != nullptr ? Crossed::Plan::cost
                                                 : 1;
@@ -143,6 +146,7 @@ std::string Conv::describe(const Args& args) {
   const auto describe_with = [&](const auto& plan) {
     const std::string method = args.winograd != nullptr ? args.kernel->winograd_->describe()
                                : std::holds_alternative<Spans>(args.method) ? "channelwise"
+                               : args.fourier != nullptr                    ? "fourier"
                                : args.kernel->mirrored_                     ? "mirrored"
                                : args.crossed != nullptr                    ? "crossed"
                                                                             : "direct";

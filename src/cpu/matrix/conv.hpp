@@ -4,6 +4,7 @@
 
 #include "cpu/matrix/channelwise.hpp"
 #include "cpu/matrix/crossed.hpp"
+#include "cpu/matrix/fourier.hpp"
 #include "cpu/matrix/mirrored.hpp"
 #include "cpu/matrix/patches.hpp"
 #include "cpu/matrix/sparse.hpp"
@@ -24,6 +25,7 @@ class Conv {
     const Winograd::Plan* winograd = nullptr;             ///< Tried before the patches.
     const Crossed::Plan* crossed = nullptr;
     const Sparse::Plan* sparse = nullptr;
+    const Fourier::Plan* fourier = nullptr;  ///< Tried first.
   };
 
   Conv(const Parameters& conv, Device& device);
@@ -39,6 +41,7 @@ class Conv {
   const Channelwise& channelwise_;
   int threads_;
   std::unique_ptr<const Winograd> winograd_;
+  std::unique_ptr<const Fourier> fourier_;
   std::unique_ptr<const Mirrored> mirrored_;
   PackedWeights weights_;
   Crossed crossed_;

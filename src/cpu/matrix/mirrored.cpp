@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "cpu/matrix/signal.hpp"
+
 namespace supple::cpu {
 namespace {
 
@@ -31,12 +33,8 @@ std::optional<int64_t> count_even(const math::ConstantView& view, const float* w
 std::unique_ptr<const Mirrored> Mirrored::prepare(const math::Conv& conv, const Tiles& tiles,
                                                   Device& device) {
   const math::ConstantView& view = conv.weights;
-  if (conv.windows.size != 1 || conv.groups != 1 || view.sizes[1] != 1 || view.sizes[0] < fewest_filters ||
-      view.sizes[2] < fewest_taps || view.type != DataType::float32 || conv.input.type != view.type) {
+  if (!filters_one_signal(conv) || view.sizes[0] < fewest_filters || view.sizes[2] < fewest_taps)
     return nullptr;
-  }
-  const math::Window& window = conv.windows[0];
-  if (window.dilation != 1 || window.pad_before != 0 || window.pad_after != 0) return nullptr;
   const ConstMemory bytes = view.weight->bytes();
   // A periodic window has its first tap to spare.
   for (const int64_t axis : {view.sizes[2], view.sizes[2] - 1}) {
@@ -100,8 +98,7 @@ void Mirrored::run(const Plan& plan, const math::Conv& conv, const Output& outpu
     if (plan.block_in_folded_.change_to(task.rows, stream, task.thread)) {
       for (int64_t row = task.rows.begin; row < task.rows.end; ++row) {
         float* sums = folded.from(row - task.rows.begin, 0).data;
-        fold(input + row / window.output * window.input + row % window.output * window.stride, sums,
-             sums + pitch_);
+        fold(input + start_of_frame(window, row), sums, sums + pitch_);
       }
     }
     multiply(tiles_, {task.rows.size(), depth_, {folded.data, folded.stride}}, panels_, task.panels,
