@@ -28,8 +28,7 @@ std::int64_t last_cache_bytes() {
 }
 
 Fetch fetch_for(std::int64_t weight_bytes, int threads) {
-  constexpr std::int64_t second_level_bytes = 2 << 20;
-  if (weight_bytes <= second_level_bytes * threads) return Fetch::never;
+  if (2 * weight_bytes <= last_cache_bytes()) return Fetch::never;
 #if defined(__x86_64__)
   // Intel's cores keep too few such requests in flight. AMD's have a cache for each eight.
   if (__builtin_cpu_is("amd") && weight_bytes > last_cache_bytes() * (1 + (threads - 1) / 8))

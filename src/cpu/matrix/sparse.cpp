@@ -4,11 +4,6 @@
 #include <vector>
 
 namespace supple::cpu {
-namespace {
-
-constexpr int64_t most_panels_together = 4;
-
-}  // namespace
 
 bool Sparse::suits(std::span<const Panel> panels, int64_t run_depth, Schedule::Shape& shape) const {
   constexpr int64_t shortest_run = 48;
@@ -58,42 +53,42 @@ bool Sparse::Plan::repays(math::Address input, std::span<const Panel> panels, do
                           const Stream& stream) const {
   const float density =
       weights_.loops_.estimate_density(stream.resolve<const void>(input), input.type, elements_);
-  // The time beside a plain product's, as measured.
-  return 1.25 * (density + 0.15) < rival_cost && weights_.are_finite(panels);
+  // The time beside a plain product's, as measured. Each row widens 16-bit weights for itself.
+  const double slope = panels[0].matrix.type == DataType::float32 ? 1.25 : 1.75;
+  return slope * (density + 0.15) < rival_cost && weights_.are_finite(panels);
 }
 
 void Sparse::Plan::multiply(const Left& a, std::span<const Panel> panels, const Schedule::Task& task,
-                            const Output& output, const Stream& stream) const {
+                            Output output, const Stream& stream) const {
   const Tiles& tiles = weights_.tiles_;
   const SparseLoops& loops = weights_.loops_;
   const int64_t row = task.rows.begin;
+  SparseStrip strip{.a = a,
+                    .chunks = chunks_,
+                    .ending = output.ending,
+                    .partial_sums = partial_sums_.of(stream, task.thread)};
   for (int64_t first = task.panels.begin, end = 0; first < task.panels.end; first = end) {
     end = std::min(first + loops.panels_together, task.panels.end);
-    if (!weights_.go_together(panels.subspan(first, end - first))) {
+    const std::span<const Panel> together = panels.subspan(first, end - first);
+    if (!weights_.go_together(together)) {
       cpu::multiply(tiles, a, panels, {{first, end}}, output, row);
       continue;
     }
-    const auto output_of = [&](int64_t index) {
-      Output own = output;
-      own.start_block(row, panels[index].column, (index - first) * a.rows);
-      return own;
-    };
-    Strip strips[most_panels_together];
-    for (int64_t index = first; index < end; ++index) {
-      const Panel& panel = panels[index];
-      strips[index - first] = {.a = a,
-                               .b = panel.matrix,
-                               .start = Rows<const float>{output.bias, 0}.from(0, panel.column),
-                               .addend = output.addend.from(row, panel.column),
-                               .ending = output.ending,
-                               .c = output_of(index).target.from(row, panel.column)};
+    strip.type = together[0].matrix.type;
+    strip.bias = Rows<const float>{output.bias}.from(0, together[0].column).data;
+    strip.addend = output.addend.from(row, together[0].column);
+    for (int64_t p = 0; const Panel& panel : together) {
+      output.start_block(row, panel.column, p * a.rows);
+      strip.b[p] = panel.matrix.data;
+      strip.c[p++] = output.target.from(row, panel.column);
     }
     if (tiles.prefetches && a.rows > tile_rows)
-      strips->upcoming = panels[end < task.panels.end ? end : task.panels.next.value_or(first)].matrix.data;
-    loops.multiply(strips, chunks_, partial_sums_.of(stream, task.thread));
-    for (int64_t index = first; index < end; ++index)
-      output_of(index).run_tape(task.rows,
-                                {panels[index].column, panels[index].column + tiles.panel_columns});
+      strip.upcoming = panels[end < task.panels.end ? end : task.panels.next.value_or(first)].matrix.data;
+    loops.multiply(strip);
+    for (int64_t p = 0; const Panel& panel : together) {
+      output.start_block(row, panel.column, p++ * a.rows);
+      output.run_tape(task.rows, {panel.column, panel.column + panel.columns});
+    }
   }
 }
 

@@ -24,8 +24,8 @@ class Sparse {
                 const Stream& stream) const;
 
     /// As `cpu::multiply`, which does the panels that are left over.
-    void multiply(const Left& a, std::span<const Panel> panels, const Schedule::Task& task,
-                  const Output& output, const Stream& stream) const;
+    void multiply(const Left& a, std::span<const Panel> panels, const Schedule::Task& task, Output output,
+                  const Stream& stream) const;
 
    private:
     const Sparse& weights_;

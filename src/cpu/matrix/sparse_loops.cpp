@@ -13,6 +13,7 @@ namespace supple::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int together = 8 / panel_vectors;
+static_assert(together <= most_panels_together);
 constexpr int64_t panel_columns = panel_vectors * lanes;
 
 /// Floats that are not equal would leave out NaN on some targets.
@@ -59,24 +60,24 @@ struct Chunk {
   Range depth;
   int64_t b_row = 0;
   bool is_first = false;
-  /// How far past its own weights those of the next chunk lie, and how much of each panel's to fetch.
+  /// How far past its own weights those of the next chunk lie, and how much of each panel's a row fetches.
   int64_t upcoming_offset = 0;
-  int64_t upcoming_bytes = 0;
+  int64_t bytes_per_row = 0;
 };
 
 template <class B, bool is_last>
-HWY_NOINLINE void multiply_chunk(const Strip* strips, Chunk chunk, float* partial) {
+HWY_NOINLINE void multiply_chunk(const SparseStrip& strip, const Chunk chunk) {
+  float* partial = strip.partial_sums;
   const B* b[together];
   SUPPLE_UNROLLED for (int p = 0; p < together; ++p) {
-    b[p] = strips[p].b.elements<B>() + chunk.b_row * panel_columns;
+    b[p] = reinterpret_cast<const B*>(strip.b[p]) + chunk.b_row * panel_columns;
   }
-  const Left a = strips->a;
+  const Left a = strip.a;
   const auto run_of = [&](int64_t row) HWY_ATTR {
     const float* run[1];
     a.find_runs(std::min(row, a.rows - 1), chunk.segment, chunk.depth.begin, run);
     return run[0];
   };
-  const int64_t bytes_per_row = round_up(chunk.upcoming_bytes / a.rows, memory_alignment);
   int64_t upcoming = chunk.upcoming_offset;
   // A row ahead, so that the end of a row's loop is known early.
   std::uint64_t next_places = find_nonzeros(run_of(0), chunk.depth.size());
@@ -85,16 +86,17 @@ HWY_NOINLINE void multiply_chunk(const Strip* strips, Chunk chunk, float* partia
     std::uint64_t places = std::exchange(next_places, find_nonzeros(run_of(row + 1), chunk.depth.size()));
     Sums<1, panel_vectors> sums[together];
     SUPPLE_UNROLLED for (int p = 0; p < together; ++p) {
-      sums[p].start(chunk.is_first ? strips[p].start : Rows<const float>{partial + p * panel_columns}, lanes);
+      sums[p].start(Rows<const float>{chunk.is_first ? strip.bias : partial}.from(0, p * panel_columns),
+                    lanes);
     }
     fetch_row<longest_chunk>(run_of(row + 4));
     if constexpr (is_last) {
       SUPPLE_UNROLLED for (int p = 0; p < together; ++p) {
-        if (strips[p].addend) fetch_row<panel_columns>(strips[p].addend.from(row + 2, 0).data);
-        fetch_row<panel_columns>(strips[p].c.from(row + 2, 0).data);
+        if (strip.addend) fetch_row<panel_columns>(strip.addend.from(row + 2, p * panel_columns).data);
+        fetch_row<panel_columns>(strip.c[p].from(row + 2, 0).data);
       }
     }
-    for (const int64_t end = upcoming + bytes_per_row; upcoming < end; upcoming += memory_alignment) {
+    for (const int64_t end = upcoming + chunk.bytes_per_row; upcoming < end; upcoming += memory_alignment) {
       SUPPLE_UNROLLED for (int p = 0; p < together; ++p) {
         __builtin_prefetch(reinterpret_cast<const char*>(b[p]) + upcoming, 0, 2);
       }
@@ -112,7 +114,8 @@ HWY_NOINLINE void multiply_chunk(const Strip* strips, Chunk chunk, float* partia
     }
     SUPPLE_UNROLLED for (int p = 0; p < together; ++p) {
       if constexpr (is_last) {
-        sums[p].finish(strips[p].addend.from(row, 0), strips[p].ending, strips[p].c.from(row, 0), lanes);
+        sums[p].finish(strip.addend.from(row, p * panel_columns), strip.ending, strip.c[p].from(row, 0),
+                       lanes);
       } else {
         sums[p].finish({}, {}, {partial + p * panel_columns}, lanes);
       }
@@ -120,29 +123,29 @@ HWY_NOINLINE void multiply_chunk(const Strip* strips, Chunk chunk, float* partia
   }
 }
 
-void multiply(const Strip* strips, const Pieces& chunks, float* partial_sums) {
-  const Left& a = strips->a;
-  const int64_t row_bytes = panel_columns * strips->b.width();
+void multiply(const SparseStrip& strip) {
+  const Pieces& chunks = strip.chunks;
+  const Left& a = strip.a;
+  const int64_t row_bytes = panel_columns * (strip.type == DataType::float32 ? 4 : 2);
+  const int64_t fetched =
+      strip.upcoming != nullptr ? round_up(chunks.step * row_bytes / a.rows, memory_alignment) : 0;
   const auto chunk_at = [&](int64_t segment, int64_t index) {
-    return Chunk{segment,
-                 chunks[index],
-                 a.row_met_by(segment) + chunks[index].begin,
-                 segment + index == 0,
-                 0,
-                 strips->upcoming != nullptr ? chunks.step * row_bytes : 0};
+    return Chunk{segment, chunks[index], a.row_met_by(segment) + chunks[index].begin, segment + index == 0,
+                 0,       fetched};
   };
   Chunk chunk = chunk_at(0, 0);
-  with_floats(strips->b.type, [&]<class B>(B) HWY_ATTR {
+  with_floats(strip.type, [&]<class B>(B) HWY_ATTR {
     for (int64_t segment = 0; segment < a.segments; ++segment) {
       for (int64_t index = segment == 0 ? 1 : 0; index < chunks.count; ++index) {
         const Chunk next = chunk_at(segment, index);
         chunk.upcoming_offset = (next.b_row - chunk.b_row) * row_bytes;
-        multiply_chunk<B, false>(strips, std::exchange(chunk, next), partial_sums);
+        multiply_chunk<B, false>(strip, chunk);
+        chunk = next;
       }
     }
-    if (strips->upcoming != nullptr)
-      chunk.upcoming_offset = strips->upcoming - strips->b.data + (a.row_met_by(0) - chunk.b_row) * row_bytes;
-    multiply_chunk<B, true>(strips, chunk, partial_sums);
+    if (strip.upcoming != nullptr)
+      chunk.upcoming_offset = strip.upcoming - strip.b[0] + (a.row_met_by(0) - chunk.b_row) * row_bytes;
+    multiply_chunk<B, true>(strip, chunk);
   });
 }
 

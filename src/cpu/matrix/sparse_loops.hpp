@@ -13,6 +13,22 @@ namespace supple::cpu {
 /// Where a row is not zero within a chunk is one word of bits.
 inline constexpr int64_t longest_chunk = 64;
 
+inline constexpr int64_t most_panels_together = 4;
+
+/// `c = relu(bias + a * b + addend)` for all rows, and a few whole packed panels that follow one another.
+struct SparseStrip {
+  Left a;
+  Pieces chunks;  ///< Of each segment.
+  DataType type{};
+  const std::byte* b[most_panels_together] = {};
+  const float* bias = nullptr;  ///< Optional.
+  Rows<const float> addend;     ///< Optional.
+  Ending ending;
+  Rows<float> c[most_panels_together];
+  const std::byte* upcoming = nullptr;  ///< Optional. The first panel of the next strip.
+  float* partial_sums = nullptr;        ///< With room for all rows.
+};
+
 /// The code for one instruction set.
 struct SparseLoops {
   /// As many as give a row eight independent sums.
@@ -21,9 +37,7 @@ struct SparseLoops {
   /// The share of elements that are not zero, judged from a few hundred.
   float (*estimate_density)(const void* elements, DataType type, int64_t count) = nullptr;
 
-  /// Does the strips of so many whole packed panels, of one type. They have no scale or narrowing.
-  /// `chunks` cuts each segment, and `partial_sums` has room for all their rows.
-  void (*multiply)(const Strip* strips, const Pieces& chunks, float* partial_sums) = nullptr;
+  void (*multiply)(const SparseStrip& strip) = nullptr;
 
   static const SparseLoops& chosen();
 };
