@@ -9,6 +9,8 @@ from graphs import parse
 
 import supple
 
+pytestmark = pytest.mark.cpu_only
+
 
 def run(operator, x, weights):
     """Gives the result and the kernel's trace line."""

@@ -7,6 +7,8 @@ from graphs import parse
 
 import supple
 
+pytestmark = pytest.mark.cpu_only
+
 ENDINGS = {
     "Identity(p)": lambda p, other: p,
     "Relu(s)": lambda p, other: np.maximum(p + other, 0),
