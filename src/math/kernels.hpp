@@ -152,15 +152,15 @@ struct MatMul {
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t depth = 0;
-  Operand a;                   ///< Its last stride is 1.
-  bool expects_zeros = false;  ///< Whether `a` is likely to have many. No result depends on that.
-  Operand b;                   ///< Any strides. Absent if there are `weights`.
+  Operand a;  ///< Its last stride is 1.
+  Operand b;  ///< Any strides. Absent if there are `weights`.
   /// A constant `b`, the same for the whole batch, as `[depth, some columns]` matrices that lie side by side.
   Array<ConstantView> weights;
   Weight* next_weight = nullptr;  ///< That of the next such product, which is worth prefetching.
   Address bias;                   ///< Optional; one element for each column.
   Epilogue epilogue;              ///< Its operands have the output's axes.
   Address output;
+  bool expects_zeros = false;  ///< Whether `a` is likely to have many.
 };
 
 /// How a window slides along one spatial axis. Output position `o` reads the input at
@@ -185,13 +185,13 @@ struct Conv {
   int64_t output_channels = 0;  ///< Over all groups.
   Array<Window> windows;
   Address input;
-  bool expects_zeros = false;  ///< As in `MatMul`.
   /// `[output_channels, input_channels / groups, taps...]`: `weights` if it is constant, otherwise `filter`.
   ConstantView weights;
   Operand filter;
   Address bias;       ///< Optional; one element for each output channel.
   Epilogue epilogue;  ///< Its operands have two axes: all positions of the whole batch, and channels.
   Address output;
+  bool expects_zeros = false;  ///< Whether the input is likely to have many.
 };
 
 enum class Pooling : std::uint8_t {
