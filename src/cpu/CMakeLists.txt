@@ -1,5 +1,5 @@
 supple_layer(cpu
-  SOURCES block_copy.cpp caches.cpp cast_loops.cpp conversion.cpp copy.cpp device.cpp element_loops.cpp float32_loops.cpp
+  SOURCES blend.cpp block_copy.cpp caches.cpp cast_loops.cpp conversion.cpp copy.cpp device.cpp element_loops.cpp float32_loops.cpp
           float_status.cpp gather.cpp limits.cpp line_loops.cpp map.cpp positions.cpp prefetch.cpp random.cpp reduce.cpp
           rows.cpp scatter.cpp simd.cpp status_kernels.cpp tape.cpp walk.cpp
   USES supple_runtime hwy::hwy)

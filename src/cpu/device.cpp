@@ -25,6 +25,7 @@ Device::Device(int threads, const Allocator& allocator, bool prefetches)
   choose_simd_target();
   add_map_kernel(kernels_, *this);
   add_gather_kernel(kernels_, *this);
+  add_blend_kernel(kernels_, *this);
   add_scatter_kernel(kernels_, *this);
   add_position_kernels(kernels_, *this);
   add_random_kernel(kernels_, *this);

@@ -6,6 +6,7 @@ namespace supple::cpu {
 
 void add_map_kernel(runtime::KernelRegistry& registry, Device& device);
 void add_gather_kernel(runtime::KernelRegistry& registry, Device& device);
+void add_blend_kernel(runtime::KernelRegistry& registry, Device& device);
 void add_prefetch_kernel(runtime::KernelRegistry& registry, Device& device);
 void add_scatter_kernel(runtime::KernelRegistry& registry, Device& device);
 void add_random_kernel(runtime::KernelRegistry& registry, Device& device);

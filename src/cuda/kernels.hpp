@@ -12,7 +12,7 @@ void add_move_kernels(runtime::KernelRegistry& registry, Device& device);
 /// Registers Gather and Scatter.
 void add_index_kernels(runtime::KernelRegistry& registry, Device& device);
 
-/// Registers Reduce and Accumulate.
+/// Registers Reduce, Accumulate and Blend.
 void add_line_kernels(runtime::KernelRegistry& registry, Device& device);
 
 /// Registers Softmax and Normalize.

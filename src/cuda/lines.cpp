@@ -102,11 +102,27 @@ struct Accumulate {
   SharedFunction function;
 };
 
+struct Blend {
+  using Parameters = math::Blend;
+
+  Blend(const Parameters& blend, Device& device)
+      : function(device.function(
+            {"cuda/kernels/blend.cuh", fmt::format("blend<{}>", type_name(blend.input.type))})) {}
+
+  void bind(const Parameters& blend, Steps& steps) const {
+    steps.launch(function, steps.blocks_for_threads(blend.lines.outer * blend.count * blend.lines.inner),
+                 blend);
+  }
+
+  SharedFunction function;
+};
+
 }  // namespace
 
 void add_line_kernels(runtime::KernelRegistry& registry, Device& device) {
   add_kernel<Reduce>(registry, device);
   add_kernel<Accumulate>(registry, device);
+  add_kernel<Blend>(registry, device);
 }
 
 }  // namespace supple::cuda

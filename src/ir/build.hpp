@@ -88,6 +88,8 @@ Value where(Value condition, Operand if_true, Operand if_false);
 Value reduce(Value x, math::Reducer reducer, Axes axes);
 /// A sum divided by the number of its terms.
 Value mean(Value x, const Axes& axes);
+/// See `Blend`. `x` is float32 or float64, and so are the weights.
+Value blend(Value x, int axis, Value indices, Value weights);
 Value accumulate(Value x, Accumulate how);
 /// Over the last axis.
 Value softmax(Value x, bool logarithm = false);

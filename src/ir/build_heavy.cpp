@@ -77,6 +77,12 @@ Value mean(Value x, const Axes& axes) {
   return cast(sum / terms, x.type());
 }
 
+Value blend(Value x, int axis, Value indices, Value weights) {
+  Shape shape = x.shape();
+  shape[axis] = indices.size(2);
+  return x.module().emit(Blend{axis}, {x, indices, weights}, x.type(), std::move(shape));
+}
+
 Value accumulate(Value x, Accumulate how) {
   const Value wide = widened(x);
   return cast(x.module().emit(how, {wide}, wide.type(), x.shape()), x.type());

@@ -44,7 +44,8 @@ void assign_blame(Op& op, math::Origin origin) {
 bool computes(const Operation& operation) {
   if (const auto* op = std::get_if<Scatter>(&operation)) return op->reducer.has_value();
   const auto is_any = [&]<class... Ops>() { return (std::holds_alternative<Ops>(operation) || ...); };
-  return is_any.operator()<Reduce, Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool, Top>();
+  return is_any.
+  operator()<Reduce, Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool, Top, Blend>();
 }
 
 Range range_of(DataType type) {

@@ -139,6 +139,14 @@ struct Reduce {
   bool operator==(const Reduce&) const = default;
 };
 
+/// Inputs: floats, then int64 indices and weights `[groups, taps, count]`. See `math::Blend`. There is one
+/// group, or one for each position of the first axis.
+struct Blend {
+  static constexpr const char* name = "blend";
+  int axis = 0;
+  bool operator==(const Blend&) const = default;
+};
+
 struct Accumulate {
   static constexpr const char* name = "accumulate";
   math::Reducer reducer{};
@@ -395,7 +403,7 @@ using Operation =
     std::variant<Constant, Literal, Iota, Reshape, Expand, Transpose, Slice, Concat, Gather, Map, Reduce,
                  Accumulate, Softmax, Normalize, MatMul, Conv, Attention, Pool, Require, Read, If, Loop,
                  Resume, Prefetch, Custom, Ask, Barrier, StatusArea, Settle, GetStatus, ClearStatus, Scatter,
-                 Locate, Top, Search, Random, QuantizedProduct>;
+                 Locate, Top, Search, Random, QuantizedProduct, Blend>;
 
 /// For an operation with a tape: which of its node's inputs is the first that the tape reads.
 inline std::size_t first_tape_input(const Operation& operation) {

@@ -168,6 +168,8 @@ class Describer {
     return fmt::format("{} axes={}", name_of(op.reducer), list(op.axes));
   }
 
+  std::string details(const Blend& op, const Node&) { return fmt::format("axis={}", op.axis); }
+
   std::string details(const Accumulate& op, const Node&) {
     return fmt::format("{} axis={}{}{}", name_of(op.reducer), op.axis, op.exclusive ? " exclusive" : "",
                        op.reverse ? " reverse" : "");

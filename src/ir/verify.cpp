@@ -121,6 +121,17 @@ class Contract {
            "the output must fit the reducer");
   }
 
+  void check(const Blend& op) const {
+    const Value indices = inputs_.at(1);
+    const Value weights = inputs_.at(2);
+    expect(fits_but_along(computed(), op.axis) && weights.type() == output_.type(),
+           "only one axis may change");
+    expect(indices.type() == DataType::int64 && indices.rank() == 3 && indices.shape() == weights.shape(),
+           "each index must have a weight");
+    expect(indices.size(0) == 1 || (op.axis > 0 && indices.size(0) == output_.size(0)),
+           "the groups must lie along the first axis");
+  }
+
   void check(const Accumulate&) const { expect_like(computed()); }
   void check(const Softmax&) const { expect_rows(); }
 

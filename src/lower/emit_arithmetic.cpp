@@ -82,6 +82,29 @@ Layout Emitter::lower(const ir::Reduce& op, Value result) {
   return output;
 }
 
+Layout Emitter::lower(const ir::Blend& op, Value result) {
+  const Layout source = layout(result.input(0));
+  const Layout indices = dense(result.input(1));
+  const Layout weights = dense(result.input(2));
+  Axes order = memory_order(source);
+  if (indices.sizes[0] != 1) std::ranges::stable_partition(order, [](int axis) { return axis == 0; });
+  const Layout input = dense(source, order);
+  const auto middle = std::ranges::find(order, op.axis);
+  const auto count = [&](auto from, auto to) { return product(permuted(input.sizes, Axes(from, to))); };
+  Layout output = allocate(result.type(), result.shape(), order);
+  auto [launch, kernel] = start<math::Blend>(output, 2 * indices.sizes[1]);
+  set_lines(launch, kernel.lines,
+            {count(order.begin(), middle), input.sizes[op.axis], count(middle + 1, order.end())});
+  launch.set(kernel.groups, indices.sizes[0]);
+  launch.set(kernel.taps, indices.sizes[1]);
+  launch.set(kernel.count, indices.sizes[2]);
+  launch.read(kernel.input, input);
+  launch.read(kernel.indices, indices);
+  launch.read(kernel.weights, weights);
+  launch.write(kernel.output, output);
+  return output;
+}
+
 Layout Emitter::lower(const ir::Accumulate& op, Value result) {
   const auto [input, order, sizes] = as_lines(result.input(0), {op.axis});
   Layout output = allocate(result.type(), result.shape(), order);

@@ -102,9 +102,13 @@ Layout Emitter::lower(const ir::Slice& op, Value result) {
 }
 
 Layout Emitter::lower(const ir::Concat& /*op*/, Value result) {
-  const ir::Values& parts = result.producer()->inputs;
-  const auto lead = std::ranges::find(parts, ir::Depends::data, &Value::depends);
-  const Axes order = lead != parts.end() ? memory_order(layout(*lead)) : row_major(result.rank());
+  Value lead = result;
+  while (lead && !layouts_[lead.id()]) {
+    const ir::Values& parts = lead.producer()->inputs;
+    const auto found = std::ranges::find(parts, ir::Depends::data, &Value::depends);
+    lead = found != parts.end() ? *found : Value();
+  }
+  const Axes order = lead ? memory_order(layout(lead)) : row_major(result.rank());
   Layout output = allocate(result.type(), result.shape(), order);
   copy_parts(result, 0, output);
   return output;
@@ -122,7 +126,8 @@ void Emitter::copy_parts(Value result, std::size_t first, const Layout& target) 
   const int axis = result.as<ir::Concat>()->axis;
   Dim position = 0;
   for (std::size_t i = 0; const Value part : result.producer()->inputs) {
-    if (i++ >= first) copy(layout(part), sliced(target, axis, position, part.size(axis)));
+    const Layout place = sliced(target, axis, position, part.size(axis));
+    if (i++ >= first) layouts_[part.id()] ? copy(layout(part), place) : copy_parts(part, 0, place);
     position = position + part.size(axis);
   }
 }

@@ -20,6 +20,8 @@ class Emitter {
   /// Makes the next launch start a new region, as the host has to act first.
   void close_region() { is_open_ = false; }
 
+  /// A `Concat` need not be emitted: whatever reads it then joins it, and another `Concat` does so in its own
+  /// place.
   void emit(const ir::Node& node);
   /// For a `Concat` whose first part already lies where the whole will, or a `Scatter` into such.
   void append(const ir::Node& node);
@@ -86,6 +88,7 @@ class Emitter {
   // emit_arithmetic.cpp
   Layout lower(const ir::Map& op, ir::Value result);
   Layout lower(const ir::Reduce& op, ir::Value result);
+  Layout lower(const ir::Blend& op, ir::Value result);
   Layout lower(const ir::Accumulate& op, ir::Value result);
   Layout lower(const ir::Softmax& op, ir::Value result);
   Layout lower(const ir::Normalize& op, ir::Value result);

@@ -32,6 +32,40 @@ int64_t count_uses(const ir::Graph& graph, Value value) {
   return count;
 }
 
+void count_concat_uses(const ir::Graph& graph, std::map<const ir::Node*, int>& uses) {
+  const auto count = [&](const ir::Values& values) {
+    for (const Value value : values) {
+      if (value && value.as<ir::Concat>() != nullptr) ++uses[value.producer()];
+    }
+  };
+  count(graph.outputs);
+  for (const ir::Node* node : graph.nodes) {
+    count(node->inputs);
+    for (const ir::Graph& inner : node->graphs) count_concat_uses(inner, uses);
+  }
+}
+
+/// The `Concat` nodes that are only a part of another in the same region.
+std::set<const ir::Node*> inner_concats(const ir::Graph& graph) {
+  constexpr int deepest = 8;
+  std::map<const ir::Node*, int> uses;
+  count_concat_uses(graph, uses);
+  std::set<const ir::Node*> inner;
+  std::map<const ir::Node*, int> depths;  // Of this region's.
+  for (const ir::Node* node : graph.nodes) {
+    if (node->has_effects()) depths.clear();
+    if (node->as<ir::Concat>() == nullptr) continue;
+    int& depth = depths[node];
+    for (const Value part : node->inputs) {
+      const auto found = depths.find(part.producer());
+      if (found == depths.end() || found->second == deepest || uses[found->first] > 1) continue;
+      inner.insert(found->first);
+      depth = std::max(depth, found->second + 1);
+    }
+  }
+  return inner;
+}
+
 class Lowering {
  public:
   Lowering(ir::Module& module, const Options& options)
@@ -124,7 +158,10 @@ class Lowering {
     std::map<int, SlotId> destinations;
     for (std::size_t i = 0; i < graph.outputs.size(); ++i)
       destinations.emplace(graph.outputs[i].id(), targets[i].slot);
-    for (const ir::Node* node : graph.nodes) lower_node(*node, destinations);
+    const std::set<const ir::Node*> deferred = inner_concats(graph);
+    for (const ir::Node* node : graph.nodes) {
+      if (!deferred.contains(node)) lower_node(*node, destinations);
+    }
 
     for (int i = 0; i < std::ssize(graph.outputs); ++i) {
       if (outer_graph == nullptr && appended_outputs_.contains(i)) {

@@ -98,6 +98,20 @@ struct Reduce {
   Address output;
 };
 
+/// Makes `count` elements of each line, each a weighted sum of `taps` of the line's own. A tap whose index is
+/// not in `[0, extent)` is left out. The type is float32 or float64.
+struct Blend {
+  static constexpr const char* name = "blend";
+  Lines lines;
+  int64_t count = 0;
+  int64_t taps = 0;
+  int64_t groups = 0;  ///< Equal parts of `outer`, each with its own taps.
+  Address input;
+  Address indices;  ///< int64 `[groups, taps, count]`.
+  Address weights;  ///< Likewise.
+  Address output;
+};
+
 /// Running sums or products along each line, in the types of `Reduce`.
 struct Accumulate {
   static constexpr const char* name = "accumulate";

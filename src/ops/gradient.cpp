@@ -76,12 +76,27 @@ Value summed_to(Value gradient, const Shape& shape) {
 
 Values pull_back(Value y, Value gradient, const Values& xs);
 
+Value spelt_blend(const Blend& op, Value x, Value indices, Value weights, const Shape& shape) {
+  const Dim groups = indices.size(0);
+  const Dim outer = product(sizes(x, groups == 1 ? 0 : 1, op.axis));
+  const Dim inner = product(sizes(x, op.axis + 1));
+  const Shape spread{groups, 1, indices.size(1), indices.size(2), 1};
+  indices = reshape(indices, spread);
+  const Value samples =
+      gather(reshape(x, {groups, outer, x.size(op.axis), inner}), {0, 1, Gather::indexed, 4}, {indices},
+             {groups, outer, spread[2], spread[3], inner});
+  return reshape(reduce(where(is_less(indices, 0), 0, samples * reshape(weights, spread)), Reducer::sum, {2}),
+                 shape);
+}
+
 /// In float64, the heavy operations are spelt with simpler ones. Null for any other.
 Value spelt_out(const Node& node, const Values& inputs) {
   if (const auto* op = node.as<ir::Softmax>()) return softmax(inputs[0], op->logarithm);
   if (const auto* op = node.as<Normalize>()) return normalize(inputs[0], *op, inputs[1], inputs[2]);
   if (const auto* op = node.as<Conv>())
     return convolve(inputs[0], inputs[1], inputs[2], op->groups, op->windows);
+  if (const auto* op = node.as<Blend>())
+    return spelt_blend(*op, inputs[0], node.inputs[1], inputs[2], node.outputs[0].shape());
   const auto* op = node.as<Pool>();
   if (op == nullptr) return {};
   const Value x = inputs[0];

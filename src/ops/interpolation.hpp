@@ -33,7 +33,7 @@ struct Tap {
 };
 
 /// At each position of `shape`, the weighted sum over every choice of one tap for each of the last axes of
-/// `x`. Its other axes are the first of `shape`.
+/// `x`. Its other axes are the first of `shape`, and the taps are the same along the last of those.
 ir::Value sample(ir::Value x, const std::vector<std::vector<Tap>>& taps, const ir::Shape& shape);
 
 }  // namespace supple::ops

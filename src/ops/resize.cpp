@@ -225,21 +225,10 @@ class Resize {
       const Value total = reduce(weights, Reducer::sum, {0});
       weights = weights / where(is_equal(total, 0), 1, total);
     }
-    weights = reshape(cast(weights, x.type()), join({weights.shape(), Shape(x.rank() - axis - 1, 1)}));
-
+    weights = cast(weights, x.type());
     // A sample with no weight must not pass on an infinity.
-    const auto weighted = [](Value values, Value weight) {
-      return where(is_equal(weight, 0), 0, values * weight);
-    };
-    const Value taps = take(x, to_indices(samples, x.size(axis)), axis);
-    if (antialias_) return squeeze(reduce(weighted(taps, weights), Reducer::sum, {axis}), axis);
-    Value sum;
-    for (int tap = 0; tap < 2 * support; ++tap) {
-      const Value term =
-          weighted(squeeze(slice(taps, axis, tap, 1), axis), squeeze(slice(weights, 0, tap, 1), 0));
-      sum = sum ? sum + term : term;
-    }
-    return sum;
+    const Value indices = where(is_equal(weights, 0), -1, to_indices(samples, x.size(axis)));
+    return blend(x, axis, unsqueeze(indices, 0), unsqueeze(weights, 0));
   }
 
   static Value is_inside(Value position, Dim size) {
@@ -250,7 +239,7 @@ class Resize {
     std::ranges::sort(stretches, {}, &Stretch::axis);
     Value inside;
     Value y = mode_ == Mode::nearest ? x : for_interpolation(x);
-    // The last axis goes first: its gather moves single elements, and the others' move whole rows.
+    // The last axis goes first: there single elements move, and along the others whole rows.
     for (const Stretch& stretch : std::views::reverse(stretches)) {
       const Dim size = x.size(stretch.axis);
       x.module().require(either(less(0, size), equal(stretch.size, 0)),

@@ -127,26 +127,33 @@ Value window_on(Value x, int axis, Dim start, Dim count, Value fill) {
 
 enum class PadMode : std::uint8_t { constant, reflect, edge, wrap };
 
-/// Repeats the elements of `x` itself, by amounts that are not negative.
-Value extend(Value x, int axis, Dim before, Dim after, PadMode mode) {
-  if (before == 0 && after == 0) return x;
+/// Pads along other axes.
+using PadFurther = std::function<Value(Value)>;
+
+/// Repeats the elements of `x` itself, by amounts that are not negative. The borders and the middle go
+/// through `further` one by one, so that each element is copied once.
+Value extend(Value x, int axis, Dim before, Dim after, PadMode mode, const PadFurther& further) {
+  if (before == 0 && after == 0) return further(x);
+  const auto between = [&](Value first, Value last) {
+    return concat({further(first), further(x), further(last)}, axis);
+  };
   Module& module = x.module();
   const Dim size = x.size(axis);
   const Dim most = max(before, after);
   if (mode == PadMode::reflect && module.assume(less(most, size))) {
-    return concat({slice(x, axis, before, before, -1), x, slice(x, axis, size - 2, after, -1)}, axis);
+    return between(slice(x, axis, before, before, -1), slice(x, axis, size - 2, after, -1));
   }
   if (mode == PadMode::wrap && module.assume(less_equal(most, size))) {
-    return concat({slice(x, axis, size - before, before), x, slice(x, axis, 0, after)}, axis);
+    return between(slice(x, axis, size - before, before), slice(x, axis, 0, after));
   }
   if (mode == PadMode::edge && module.assume(less(0, size))) {
     const auto stretch = [&](Value edge, Dim width) { return expand(edge, with_size(x, axis, width)); };
-    return concat({stretch(slice(x, axis, 0, 1), before), x, stretch(slice(x, axis, size - 1, 1), after)},
-                  axis);
+    return between(stretch(slice(x, axis, 0, 1), before), stretch(slice(x, axis, size - 1, 1), after));
   }
 
   module.require(either(less(0, size), equal(most, 0)), "axis {} of {} has no elements to repeat",
                  {axis, x.shape()});
+  x = further(x);
   const Value offsets = iota(module, before + size + after) - number(module, before);
   if (mode == PadMode::edge) return take(x, clip(offsets, 0, number(module, size - 1)), axis);
   const Value period = number(module, max(mode == PadMode::wrap ? size : 2 * size - 2, 1));
@@ -159,9 +166,11 @@ bool only_adds(Module& module, Dim before, Dim after) {
 }
 
 /// Negative amounts are cut off first, and what is left is repeated.
-Value pad_with_itself(Value x, int axis, Dim before, Dim after, PadMode mode) {
-  if (only_adds(x.module(), before, after)) return extend(x, axis, before, after, mode);
-  return extend(pad(x, axis, min(before, 0), min(after, 0)), axis, max(before, 0), max(after, 0), mode);
+Value pad_with_itself(Value x, int axis, Dim before, Dim after, PadMode mode,
+                      const PadFurther& further = std::identity()) {
+  if (only_adds(x.module(), before, after)) return extend(x, axis, before, after, mode, further);
+  return extend(pad(x, axis, min(before, 0), min(after, 0)), axis, max(before, 0), max(after, 0), mode,
+                further);
 }
 
 Expansion pad_operator(Attributes& attributes) {
@@ -179,9 +188,17 @@ Expansion pad_operator(Attributes& attributes) {
       require_type(call[2], x.type(), "constant_value");
       fill = call[2] ? as_scalar(call[2], "constant_value") : scalar(call.module, x.type(), value);
     }
-    for (std::size_t i = 0; i < axes.size(); ++i) {
-      const Dim after = pads[axes.size() + i];
-      x = fill ? pad(x, axes[i], pads[i], after, fill) : pad_with_itself(x, axes[i], pads[i], after, mode);
+    const std::size_t count = axes.size();
+    for (std::size_t i = 0; i < count; ++i) {
+      if (fill) {
+        x = pad(x, axes[i], pads[i], pads[count + i], fill);
+      } else if (i + 2 == count) {
+        return {pad_with_itself(x, axes[i], pads[i], pads[count + i], mode, [&](Value part) {
+          return pad_with_itself(part, axes.back(), pads[count - 1], pads.back(), mode);
+        })};
+      } else {
+        x = pad_with_itself(x, axes[i], pads[i], pads[count + i], mode);
+      }
     }
     return {x};
   };

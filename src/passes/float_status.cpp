@@ -63,7 +63,8 @@ class Watcher {
       if (op.reducer && *op.reducer <= math::Reducer::product) scan(node, node.inputs);
     } else if constexpr (std::is_same_v<Op, Pool>) {
       if (op.pooling != math::Pooling::max || narrows(node)) scan(node, node.inputs);
-    } else if constexpr (std::is_same_v<Op, Softmax> || std::is_same_v<Op, Normalize>) {
+    } else if constexpr (std::is_same_v<Op, Blend> || std::is_same_v<Op, Softmax> ||
+                         std::is_same_v<Op, Normalize>) {
       scan(node, node.inputs);
     } else if constexpr (std::is_same_v<Op, Custom>) {
       scan(node, op.start != nullptr ? op.start->inputs : node.inputs);
