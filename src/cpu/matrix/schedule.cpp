@@ -20,7 +20,9 @@ constexpr int64_t rows_at_full_speed = 4;
 Schedule::Schedule(const Shape& shape, int threads) : batch_(shape.batch) {
   const double work = static_cast<double>(shape.batch * std::max(shape.rows, rows_at_full_speed)) *
                       static_cast<double>(shape.columns) * static_cast<double>(shape.depth + 8);
-  threads_ = worth_sharing(work) ? threads : 1;
+  // The results are likely to travel back to one core.
+  const double travel = std::min(100.0 * static_cast<double>(shape.rows * shape.columns), 4 * work_per_task);
+  threads_ = worth_sharing(work - travel) ? threads : 1;
 
   const int64_t depth = std::clamp<int64_t>(shape.depth, 1, depth_per_pass);
   const int64_t most_rows =

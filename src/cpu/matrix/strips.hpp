@@ -49,7 +49,7 @@ class Passes {
 
 inline int64_t longest_pass(const Tiles& tiles, const Left& a, std::span<const Panel> panels) {
   // Panels that lie side by side in a wide matrix are read a few rows at a time, and so in memory's order.
-  if (panels.size() > 1 && panels[0].matrix.row_stride > 2 * tiles.panel_columns) return 16;
+  if (panels.size() > 1 && panels[0].matrix.row_stride > 2 * tiles.panel_columns) return 32;
   return a.rows > tile_rows ? depth_per_pass : max_size;
 }
 
