@@ -190,6 +190,8 @@ class RegionAssembler {
     for (const runtime::Use& use : launch.uses) {
       launch.work = sizes_.emit(IntegerOp::add, launch.work, use.bytes);
     }
+    launch.ends = {static_cast<int>(region_.words.size()), static_cast<int>(region_.size_words.size()),
+                   static_cast<int>(region_.pointer_words.size())};
     launch.is_sparse = source.is_sparse;
     launch.is_on_host = source.is_on_host;
     launch.late_outputs = source.late_outputs;

@@ -129,7 +129,7 @@ Plan& Executor::make_plan(const Region& region, Frame& frame) {
   const Clock::time_point start = Clock::now();
   Plan& plan = frame.plans[region.id].add(region, frame.symbols);
   totals_.nanoseconds += std::chrono::nanoseconds(Clock::now() - start).count();
-  totals_.launches += std::ssize(plan.kernels);
+  totals_.launches += std::ssize(plan.kernels) - plan.borrowed;
   ++totals_.plans;
   return plan;
 }

@@ -30,15 +30,18 @@ std::uint64_t hash_key(const Region& region, std::span<const int64_t> symbols) {
   return hash;
 }
 
-}  // namespace
-
-Plan::Plan(const Region& region, std::span<const int64_t> symbols, std::span<std::byte> block)
-    : arena_(block.data(), block.size()) {
-  // The last run has pushed the kernels out of the cache. Asked for together, they arrive together.
+/// The last run has pushed the kernels out of the cache. Asked for together, they arrive together.
+void prefetch_kernels(const Region& region) {
   for (const Launch& launch : region.launches) {
     const auto* kernel = reinterpret_cast<const std::byte*>(launch.kernel.get());
     for (const int line : {0, 1, 2}) __builtin_prefetch(kernel + line * memory_alignment);
   }
+}
+
+}  // namespace
+
+Plan::Plan(const Region& region, std::span<const int64_t> symbols, std::span<std::byte> block, Plan* model)
+    : arena_(block.data(), block.size()) {
   const bool exact = region.sizes.run(symbols, registers);
   for (const Check& check : region.checks) {
     if (registers[check.condition] == 0) report(check, registers);
@@ -48,22 +51,47 @@ Plan::Plan(const Region& region, std::span<const int64_t> symbols, std::span<std
   require<RunError>(exact && tensor_bytes <= max_size && std::ranges::none_of(region.claims, too_large),
                     "the size of a tensor overflows");
 
-  auto* words = table<int64_t>(std::ssize(region.words));
-  std::ranges::copy(region.words, words);
-  for (const auto& [word, size] : region.size_words) words[word] = registers[size];
-  const auto shift =
-      reinterpret_cast<std::intptr_t>(words) - reinterpret_cast<std::intptr_t>(region.words.data());
-  for (const int word : region.pointer_words) words[word] += shift;
-
+  // Scratch memory starts where the tensors end.
+  if (model != nullptr && model->registers[region.workspace_bytes] != tensor_bytes) model = nullptr;
+  if (model == nullptr) prefetch_kernels(region);
   kernels.reserve(region.launches.size());
   launches.reserve(region.launches.size());
-  for (const Launch& launch : region.launches) {
+  std::size_t lent = 0;
+  for (WordCounts next; const Launch& launch : region.launches) {
+    const WordCounts starts = std::exchange(next, launch.ends);
+    const bool is_in_model =
+        model != nullptr && lent < model->launches.size() && model->launches[lent] == &launch;
+    lent += is_in_model ? 1 : 0;
     if (registers[launch.elements] == 0) continue;
-    scratch_end_ = tensor_bytes;
-    kernels.push_back(launch.kernel->bind(words + launch.parameters, *this));
+    const auto is_same = [&](const auto& size) {
+      return registers[size.second] == model->registers[size.second];
+    };
+    if (is_in_model && std::all_of(region.size_words.begin() + starts.sizes,
+                                   region.size_words.begin() + next.sizes, is_same)) {
+      kernels.push_back(model->kernels[lent - 1]);
+      ++borrowed;
+    } else {
+      scratch_end_ = tensor_bytes;
+      kernels.push_back(bind(region, launch, starts));
+    }
     launches.push_back(&launch);
     work = std::min(work + launch_work + registers[launch.work], max_size);
   }
+  if (borrowed == 0) return;
+  lender = model;
+  workspace_bytes = std::max(workspace_bytes, model->workspace_bytes);
+}
+
+BoundKernel Plan::bind(const Region& region, const Launch& launch, WordCounts starts) {
+  const int64_t* source = &region.words[starts.words];
+  auto* words = table<int64_t>(launch.ends.words - starts.words);
+  std::copy_n(source, launch.ends.words - starts.words, words);
+  for (int i = starts.sizes; i < launch.ends.sizes; ++i)
+    words[region.size_words[i].first - starts.words] = registers[region.size_words[i].second];
+  const auto shift = reinterpret_cast<std::intptr_t>(words) - reinterpret_cast<std::intptr_t>(source);
+  for (int i = starts.pointers; i < launch.ends.pointers; ++i)
+    words[region.pointer_words[i] - starts.words] += shift;
+  return launch.kernel->bind(words, *this);
 }
 
 math::Address Plan::scratch(int64_t bytes) {
@@ -94,37 +122,57 @@ Plan* PlanCache::search(const Region& region, std::span<const int64_t> symbols) 
 
 /// Page faults would be half the cost of planning. So one call takes those of a block, and once large plans
 /// keep coming, a huge page serves dozens of them.
-std::span<std::byte> PlanCache::take_block(std::size_t bytes) {
+void PlanCache::reserve(std::size_t bytes) {
   constexpr std::size_t page = 4096;
   constexpr std::size_t huge_page = 2 << 20;
   constexpr std::size_t few_plans = 4;
-  if (unused_.size() < bytes) {
-    const bool is_large = bytes >= 4 * page;
-    const bool is_huge = is_large && bytes <= huge_page && entries_.size() >= few_plans;
-    const std::size_t size = is_huge ? huge_page : bytes;
-    slabs_.emplace_back(nullptr, std::free);
-    void* slab = nullptr;
-    if (posix_memalign(&slab, is_huge ? huge_page : is_large ? page : alignof(std::max_align_t), size) != 0)
-      throw std::bad_alloc();
-    slabs_.back().reset(static_cast<std::byte*>(slab));
-    if (is_large) madvise(slab, size, is_huge ? MADV_HUGEPAGE : MADV_POPULATE_WRITE);
-    unused_ = {slabs_.back().get(), size};
-  }
-  return std::exchange(unused_, unused_.subspan(bytes)).first(bytes);
+  if (unused_.size() >= bytes) return;
+  const bool is_large = bytes >= 4 * page;
+  const bool is_huge = is_large && bytes <= huge_page && entries_.size() >= few_plans;
+  const std::size_t size = is_huge ? huge_page : bytes;
+  slabs_.emplace_back(nullptr, std::free);
+  void* slab = nullptr;
+  if (posix_memalign(&slab, is_huge ? huge_page : is_large ? page : alignof(std::max_align_t), size) != 0)
+    throw std::bad_alloc();
+  slabs_.back().reset(static_cast<std::byte*>(slab));
+  if (is_large) madvise(slab, size, is_huge ? MADV_HUGEPAGE : MADV_POPULATE_WRITE);
+  unused_ = {slabs_.back().get(), size};
+}
+
+Plan* PlanCache::likely_lender() const {
+  if (entries_.empty()) return nullptr;
+  Plan* last = entries_.back().plan.get();
+  if (last->lender == nullptr) return last;
+  return 2 * last->borrowed >= std::ssize(last->kernels) ? last->lender : nullptr;
+}
+
+void PlanCache::evict() {
+  const auto oldest =
+      std::ranges::find(entries_, 0, [](const Entry& entry) { return entry.plan->borrowers; });
+  if (Plan* lender = oldest->plan->lender) --lender->borrowers;
+  spare_ = oldest->block;
+  entries_.erase(oldest);
 }
 
 Plan& PlanCache::add(const Region& region, std::span<const int64_t> symbols) {
-  const std::size_t guess =
-      region.words.size() * sizeof(int64_t) + region.launches.size() * typical_args_bytes;
-  const std::size_t expected = entries_.empty() ? guess : entries_.back().plan->bytes();
-  if (spare_.empty() && entries_.size() == capacity) {
-    spare_ = entries_.front().block;
-    entries_.erase(entries_.begin());
+  if (entries_.size() == capacity) evict();
+  const auto with_room = [](std::size_t bytes) {
+    return (bytes / typical_args_bytes + 2) * typical_args_bytes;
+  };
+  const bool is_fresh = spare_.empty();
+  if (is_fresh) {
+    reserve(with_room(entries_.empty() ? region.words.size() * sizeof(int64_t) +
+                                             region.launches.size() * typical_args_bytes
+                                       : entries_.back().plan->bytes()));
   }
-  if (spare_.empty()) spare_ = take_block((expected / typical_args_bytes + 2) * typical_args_bytes);
-  entries_.push_back({hash_key(region, symbols), spare_, std::make_unique<Plan>(region, symbols, spare_)});
-  spare_ = {};
-  return *entries_.back().plan;
+  std::span<std::byte>& room = is_fresh ? unused_ : spare_;
+  auto plan = std::make_unique<Plan>(region, symbols, room, likely_lender());
+  const std::size_t taken = is_fresh ? std::min(with_room(plan->bytes()), room.size()) : room.size();
+  const Entry& entry =
+      entries_.emplace_back(Entry{hash_key(region, symbols), room.first(taken), std::move(plan)});
+  room = room.subspan(taken);
+  if (Plan* lender = entry.plan->lender) ++lender->borrowers;
+  return *entry.plan;
 }
 
 }  // namespace supple::runtime

@@ -33,6 +33,13 @@ struct Use {
   std::vector<Register> strides;
 };
 
+/// Positions in a region's `words`, `size_words` and `pointer_words`.
+struct WordCounts {
+  int words = 0;
+  int sizes = 0;
+  int pointers = 0;
+};
+
 struct Launch {
   const char* name = nullptr;
   std::vector<std::string_view> nodes;  ///< The labels of the model's nodes that it works for.
@@ -48,6 +55,7 @@ struct Launch {
   bool touches_status = false;
   bool is_on_host = false;  ///< Whether it takes its tensors from a GPU to the host, or back.
   int late_outputs = 0;     ///< Whose sizes it settles itself, so that they are not among its `uses`.
+  WordCounts ends;          ///< Of its part of the region's lists, which follows that of the launch before.
 };
 
 /// A constraint of a shape rule. `message` has a `{}` for each detail.

@@ -135,6 +135,20 @@ def test_plans_are_bounded_and_the_one_unused_for_longest_goes():
     assert is_planned(2) and not is_planned(3)
 
 
+def test_a_new_shape_shares_the_launches_that_it_leaves_alone():
+    model = load("""g (float[8] x, float[n] cache) => (float[8] y, float[n] z) {
+        a = Softmax(x) b = LogSoftmax(a) y = Softmax(b) z = Neg(cache) }""")
+    x = np.arange(8, dtype=np.float32)
+    expected = model.run({"x": x, "cache": np.ones(2, np.float32)})["y"]
+    # More than a context keeps, so that plans go while others borrow from the oldest.
+    for size in [*range(3, 400), 2, 398, 3, 0, 5]:
+        before = model.statistics()["launches_planned"]
+        outputs = model.run({"x": x, "cache": np.ones(size, np.float32)})
+        np.testing.assert_array_equal(outputs["y"], expected)
+        assert outputs["z"].sum() == -size
+        assert size == 0 or model.statistics()["launches_planned"] - before <= 1
+
+
 def test_a_trace_keeps_only_its_latest_lines():
     model = load("""g (int64 trips, float[1] x) => (float[1] y) {
         y = Loop(trips, , x) <body = b (int64 i, bool c, float[1] h) => (bool c, float[1] k) { k = Sin(h) }> }""")
