@@ -39,7 +39,7 @@ Schedule::Schedule(const Shape& shape, int threads) : batch_(shape.batch) {
       static_cast<int64_t>(std::min<double>(work / work_per_task, threads_ * tasks_per_thread)), batch_);
   const int64_t units = divide_up(shape.panels, shape.panel_unit);
   if (batch_ * blocks * units < 2 * threads_ || blocks > 1) {
-    blocks = std::max(blocks, std::min(divide_up(tasks, units), shape.rows / (4 * tile_rows)));
+    blocks = std::max(blocks, std::min(divide_up(tasks, units), shape.rows / shape.fewest_rows));
     blocks = round_up(blocks, threads_);
   }
   rows_ = Pieces::about(blocks, shape.rows);

@@ -9,6 +9,7 @@ bool Sparse::suits(std::span<const Panel> panels, int64_t run_depth, Schedule::S
   constexpr int64_t shortest_run = 48;
   if (run_depth < shortest_run || shape.rows == 0 || shape.depth == 0 || !go_together(panels)) return false;
   shape.panel_unit = loops_.panels_together;
+  shape.fewest_rows = 192;  // Each block loads every chunk into the cache again.
   return true;
 }
 

@@ -37,8 +37,7 @@ class Sparse {
   /// `depth` is that of all the weights.
   Sparse(const Tiles& tiles, int64_t depth) : tiles_(tiles), depth_(depth) {}
 
-  /// Whether these weights could gain, with runs of that depth. If so, has the shape's tasks take whole sets
-  /// of panels.
+  /// Whether these weights could gain, with runs of that depth. If so, fits the shape's tasks to them.
   bool suits(std::span<const Panel> panels, int64_t run_depth, Schedule::Shape& shape) const;
 
   const Plan* bind(const Schedule& schedule, int64_t elements, int64_t depth, runtime::Binder& binder) const {
