@@ -13,8 +13,8 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export OPENVINO_TELEMETRY_OPTOUT := 1
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: build demo test test-models test-gpu test-clients test-ray test-random test-sanitizers soak fuzz \
-        bench bench-gpu bench-clients wheel test-wheel lint clean
+.PHONY: build demo test test-models test-gpu test-clients test-ray test-random test-sanitizers test-arm soak \
+        fuzz bench bench-gpu bench-clients wheel test-wheel lint clean
 
 build: $(BUILD)/build.ninja .venv/cuda.installed  ## The library, the command, the Python package and the tests
 	cmake --build --preset release
@@ -50,6 +50,9 @@ test-random: build .venv/test.installed  ## 100,000 random graphs
 test-sanitizers: $(SANITIZED) .venv/test.installed  ## Address, undefined behaviour, threads
 	for preset in sanitize sanitize-threads; do \
 	  cmake --build --preset $$preset && ctest --preset $$preset && tools/test-sanitized $$preset || exit; done
+
+test-arm: .venv/system.installed  ## The CPU's kernels with NEON, under qemu
+	tools/test-arm
 
 soak: build .venv/test.installed  ## 100,000 calls with changing shapes from 8 threads
 	SUPPLE_SOAK_CALLS=100000 $(PYTHON) -m pytest -q -s tests/python/test_soak.py

@@ -51,9 +51,10 @@ def main() -> None:
     ]
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = list(pool.map(lambda entry: check(tool, build, entry), entries)).count(False)
-    print(f"clang-tidy: {len(entries) - failures} of {len(entries)} sources are clean")
-    sys.exit(1 if failures else 0)
+        passed = pool.map(lambda entry: check(tool, build, entry), entries)
+        failed = [entry["file"] for entry, is_clean in zip(entries, passed, strict=True) if not is_clean]
+    print(f"clang-tidy: {len(entries) - len(failed)} of {len(entries)} sources are clean")
+    sys.exit("These are not:\n" + "\n".join(failed) if failed else 0)
 
 
 if __name__ == "__main__":

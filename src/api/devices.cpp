@@ -65,7 +65,8 @@ std::unique_ptr<runtime::Device> api::make_device(const LoadOptions& options, co
   require<InputError>(options.memory_limit >= 0, "memory_limit cannot be {}", options.memory_limit);
   const int threads = options.threads > 0 ? options.threads : available_threads();
   const int gpu = parse_gpu(options.device);
-  if (gpu == Tensor::host) return std::make_unique<cpu::Device>(threads, allocator, options.prefetch);
+  if (gpu == Tensor::host)
+    return std::make_unique<cpu::Device>(threads, allocator, options.prefetch, options.optimize);
   return cuda_library().make_device(
       {gpu, threads, options.memory_limit, options.prefetch, allocator, options.log});
 }

@@ -20,8 +20,8 @@ void Stream::read(void* host, const std::byte* source, int64_t bytes) {
   copy(static_cast<std::byte*>(host), source, bytes);
 }
 
-Device::Device(int threads, const Allocator& allocator, bool prefetches)
-    : allocator_(allocator), pool_(threads), prefetches_(prefetches) {
+Device::Device(int threads, const Allocator& allocator, bool prefetches, bool rearranges)
+    : allocator_(allocator), pool_(threads), prefetches_(prefetches), rearranges_(rearranges) {
   choose_simd_target();
   add_map_kernel(kernels_, *this);
   add_gather_kernel(kernels_, *this);

@@ -29,13 +29,15 @@ class Device final : public runtime::Device {
  public:
   using Stream = cpu::Stream;
 
-  Device(int threads, const Allocator& allocator, bool prefetches = true);
+  Device(int threads, const Allocator& allocator, bool prefetches = true, bool rearranges = true);
 
   /// Whether kernels fetch weights ahead of their use.
   bool prefetches() const { return prefetches_; }
   /// How a product with few rows should, given the weights that have been packed.
   Fetch weight_fetch() const { return prefetches_ ? fetch_for(packed_bytes_, pool_.size()) : Fetch::never; }
   void count_packed(int64_t bytes) { packed_bytes_ += bytes; }
+  /// Whether products and convolutions may take other methods than the plain sum.
+  bool rearranges() const { return rearranges_; }
   ThreadPool& pool() override { return pool_; }
 
   std::string name() const override { return "cpu"; }
@@ -50,6 +52,7 @@ class Device final : public runtime::Device {
   Allocator allocator_;
   ThreadPool pool_;
   bool prefetches_;
+  bool rearranges_;
   std::atomic<int64_t> packed_bytes_ = 0;
   runtime::KernelRegistry kernels_;
 };

@@ -127,8 +127,17 @@ void Emitter::copy_parts(Value result, std::size_t first, const Layout& target) 
   Dim position = 0;
   for (std::size_t i = 0; const Value part : result.producer()->inputs) {
     const Layout place = sliced(target, axis, position, part.size(axis));
-    if (i++ >= first) layouts_[part.id()] ? copy(layout(part), place) : copy_parts(part, 0, place);
     position = position + part.size(axis);
+    if (i++ < first) continue;
+    if (layouts_[part.id()]) {
+      copy(layout(part), place);
+      continue;
+    }
+    const ir::Origins outer = origins;
+    std::ranges::copy_if(part.producer()->origins, std::back_inserter(origins),
+                         [&](std::string_view origin) { return std::ranges::count(outer, origin) == 0; });
+    copy_parts(part, 0, place);
+    origins = outer;
   }
 }
 

@@ -46,6 +46,9 @@ class GridSample {
     const int count = x.rank() - 2;
     const Shape points = sizes(call[1], 1, count + 1);
     const Value grid = with_shape(widen_floats(call[1]), join({{x.size(0)}, points, {count}}), "grid");
+    call.module.require(
+        either(less(0, product(sizes(x, 2))), equal(x.size(0) * x.size(1) * product(points), 0)),
+        "the image {} has no pixels to sample", {x.shape()});
     std::vector<std::vector<Tap>> taps;
     for (int axis = 0; axis < count; ++axis) {
       taps.push_back(

@@ -123,6 +123,14 @@ def test_reads_external_data_at_an_unaligned_offset_through_a_link(tmp_path):
     assert_multiplies(supple.load(save_external(tmp_path / "snapshot", offset=3, length=WEIGHT.nbytes)))
 
 
+def test_reads_external_data_from_past_four_gigabytes(tmp_path):
+    offset = 2**32 + 64
+    with (tmp_path / "weights.bin").open("wb") as file:
+        file.seek(offset)
+        file.write(WEIGHT.tobytes())
+    assert_multiplies(supple.load(save_external(tmp_path, offset=offset, length=WEIGHT.nbytes)))
+
+
 def test_reads_external_data_beside_a_model_named_without_a_folder(tmp_path, monkeypatch):
     (tmp_path / "weights.bin").write_bytes(WEIGHT.tobytes())
     monkeypatch.chdir(tmp_path)

@@ -114,6 +114,11 @@ def test_commands_of_a_sample_run(code):
             subprocess.run(
                 [programs.get(program, sys.executable), *arguments, *quick], check=True, capture_output=True
             )
+        else:  # What installs, builds or measures has a `make` target that runs it.
+            assert re.match(
+                r"(\S*/)?(pip install|cmake|python -m (pip|benchmarks|supple.onnxruntime)) ",
+                f"{program} {shlex.join(arguments)} ",
+            )
 
 
 @pytest.mark.parametrize(("language", "compiler"), [("c", "cc -std=c99"), ("cpp", "c++ -std=c++20")])

@@ -46,6 +46,13 @@ def test_mirrored_filters_are_folded(taps, periodic, even, odd):
     assert check_filters(filter_bank(taps, periodic, even, odd), x) == "mirrored"
 
 
+def test_folding_does_not_overflow():
+    weights = filter_bank(32, False, 16, 0)[:, np.newaxis] / 1000
+    y, trace = run("Conv", np.full((1, 1, 32), 2e38), weights)
+    assert "mirrored" in trace
+    np.testing.assert_allclose(y.ravel(), 2e38 * weights.sum((1, 2), float), atol=1e32)
+
+
 @pytest.mark.parametrize("miss", ["one tap", "odd before even"])
 def test_filters_that_are_nearly_mirrored_are_not(miss):
     weights = filter_bank(64, True, 20, 20)

@@ -81,10 +81,13 @@ def test_each_error_is_small_beside_the_terms_of_its_own_sum(kind, operator):
     assert np.all(errors <= 2e-6 * (np.abs(a) @ np.abs(b)))
 
 
-def test_whole_numbers_stay_exact():
-    a, b = (np.round(4 * each) for each in operands("normal"))
+@pytest.mark.parametrize("operator", ["MatMul", "Conv"])
+@pytest.mark.parametrize("size", [4, 1000, 50_000])
+def test_whole_numbers_stay_exact(size, operator):
+    a, b = operands("normal")
+    a, b = np.round(a * (np.abs(a) > 1.5)), np.round(size * b)
     b[b == 0] = 1
-    np.testing.assert_array_equal(multiply(a, b), a @ b)
+    np.testing.assert_array_equal(multiply(a, b, operator), a @ b)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])

@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 
+#include "cpu/matrix/hand_made.hpp"
 #include "cpu/matrix/product.hpp"
 
 namespace supple::cpu {
@@ -41,15 +42,18 @@ Conv::Conv(const Parameters& conv, Device& device)
       sparse_(tiles_, conv.weights.weight == nullptr ? 0 : product_of(conv.weights.sizes, 1)),
       epilogue_(conv.epilogue) {
   if (conv.weights.weight == nullptr) return;
-  fourier_ = Fourier::prepare(conv, device);
-  mirrored_ = Mirrored::prepare(conv, tiles_, device);
+  if (device.rearranges()) {
+    fourier_ = Fourier::prepare(conv, device);
+    mirrored_ = Mirrored::prepare(conv, tiles_, device);
+  }
   if (mirrored_) return;
   const GroupShape group{conv.weights.sizes[1], conv.weights.sizes[0] / conv.groups};
   const bool channelwise = is_channelwise(conv.groups, group, tiles_);
   const bool in_pairs =
       !channelwise && tiles_.suits_pairs(conv.input.type, conv.weights.type, group.outputs, group.inputs);
   // First, while the weight still has its own bytes.
-  winograd_ = Winograd::prepare(conv, in_pairs ? 2 : 1, tiles_, device);
+  rearranges_ = device.rearranges() && !channelwise && !is_hand_made(conv.weights, device);
+  if (rearranges_) winograd_ = Winograd::prepare(conv, in_pairs ? 2 : 1, tiles_, device);
   weights_.append(conv.weights, channelwise ? 1 : conv.groups,
                   channelwise ? DataType::float32
                   : in_pairs  ? bfloat16_pairs
@@ -78,7 +82,8 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
     for (const math::Window& window : conv.windows) elements *= window.input;
     const bool may_skip = conv.expects_zeros && conv.groups == 1 && elements > 0 &&
                           sparse_.suits(weights_.panels(), group.inputs, shape);
-    if (winograd == nullptr && windows.used_taps() == windows.taps() && !is_half(conv.output.type))
+    if (rearranges_ && winograd == nullptr && windows.used_taps() == windows.taps() &&
+        !is_half(conv.output.type))
       crossed = crossed_.bind(weights_.panels(), shape, threads_, binder);
     const Schedule schedule = crossed != nullptr ? crossed->schedule() : Schedule(shape, threads_);
     if (may_skip) sparse = sparse_.bind(schedule, elements, group.inputs, binder);

@@ -40,6 +40,7 @@ class Conv {
   const Tiles& tiles_;
   const Channelwise& channelwise_;
   int threads_;
+  bool rearranges_ = false;
   std::unique_ptr<const Winograd> winograd_;
   std::unique_ptr<const Fourier> fourier_;
   std::unique_ptr<const Mirrored> mirrored_;

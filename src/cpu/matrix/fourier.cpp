@@ -38,8 +38,11 @@ struct Bank {
   }
 
   static std::complex<double> turn(int64_t phase, int64_t phases, double direction) {
-    return std::polar(
+    // A quarter turn is exact, so that a part which the filters leave zero stays so.
+    const auto snapped = [](double x) { return std::abs(x) < 1e-12 ? 0 : x; };
+    const std::complex<double> point = std::polar(
         1.0, direction * 2 * std::numbers::pi * static_cast<double>(phase) / static_cast<double>(phases));
+    return {snapped(point.real()), snapped(point.imag())};
   }
 };
 

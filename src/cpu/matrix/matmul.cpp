@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "cpu/matrix/hand_made.hpp"
 #include "cpu/matrix/product.hpp"
 
 namespace supple::cpu {
@@ -90,7 +91,9 @@ MatMul::MatMul(const Parameters& product, Device& device)
     return tiles_.suits_pairs(product.a.address.type, view.type, view.sizes[1], view.sizes[0]) &&
            row_stride(product.a) != math::unknown && row_stride(product.a) % 2 == 0;
   });
+  rearranges_ = device.rearranges();
   for (const math::ConstantView& view : product.weights) {
+    rearranges_ = rearranges_ && !is_hand_made(view, device);
     const int64_t sizes[] = {view.sizes[1], view.sizes[0]};
     const int64_t strides[] = {view.strides[1], view.strides[0]};
     weights_.append({view.weight, view.offset, {sizes, 2}, {strides, 2}, view.type}, 1,
@@ -112,8 +115,9 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
   const bool may_skip = product.expects_zeros && batch == 1 &&
                         (product.rows == 1 || row_stride(product.a) == product.depth) &&
                         sparse_.suits(weights_.panels(), product.depth, shape);
-  const Crossed::Plan* crossed =
-      is_half(product.output.type) ? nullptr : crossed_.bind(weights_.panels(), shape, threads_, binder);
+  const Crossed::Plan* crossed = !rearranges_ || is_half(product.output.type)
+                                     ? nullptr
+                                     : crossed_.bind(weights_.panels(), shape, threads_, binder);
   const Schedule schedule = crossed != nullptr ? crossed->schedule() : Schedule(shape, threads_);
   Args args{&product, this, schedule, epilogue_.bind(product.epilogue, product.batch)};
   args.crossed = crossed;

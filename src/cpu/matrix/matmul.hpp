@@ -50,6 +50,7 @@ class MatMul {
   const Tiles& tiles_;
   MultiplyPlain multiply_other_type_;
   int threads_;
+  bool rearranges_ = false;
   // As one row. They are packed after this kernel is prepared, so the first plan looks them up.
   mutable std::once_flag next_found_;
   mutable Rows<const std::byte> next_weights_;

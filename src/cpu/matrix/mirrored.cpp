@@ -33,7 +33,7 @@ std::optional<int64_t> count_even(const math::ConstantView& view, const float* w
 std::unique_ptr<const Mirrored> Mirrored::prepare(const math::Conv& conv, const Tiles& tiles,
                                                   Device& device) {
   const math::ConstantView& view = conv.weights;
-  if (!filters_one_signal(conv) || view.sizes[0] < fewest_filters || view.sizes[2] < fewest_taps)
+  if (!filters_one_signal(conv) || conv.bias || view.sizes[0] < fewest_filters || view.sizes[2] < fewest_taps)
     return nullptr;
   const ConstMemory bytes = view.weight->bytes();
   // A periodic window has its first tap to spare.
@@ -81,15 +81,16 @@ void Mirrored::fold(const float* __restrict window, float* __restrict sums,
   const int64_t end = (axis_ + 1) / 2;
   const float* mirror = window + axis_;
   for (int64_t k = first; k < end; ++k) {
-    sums[k] = window[k] + mirror[-k];
-    differences[k] = window[k] - mirror[-k];
+    sums[k] = window[k] / 2 + mirror[-k] / 2;
+    differences[k] = window[k] / 2 - mirror[-k] / 2;
   }
   // The taps that have no partner.
-  if (first > 0) sums[0] = differences[0] = window[0];
-  if (end < depth_) sums[end] = differences[end] = window[end];
+  if (first > 0) sums[0] = differences[0] = window[0] / 2;
+  if (end < depth_) sums[end] = differences[end] = window[end] / 2;
 }
 
-void Mirrored::run(const Plan& plan, const math::Conv& conv, const Output& output, Stream& stream) const {
+void Mirrored::run(const Plan& plan, const math::Conv& conv, Output output, Stream& stream) const {
+  output.scale = 2;  // The folds are halved, so that they cannot overflow.
   const math::Window& window = conv.windows[0];
   const auto* input = stream.resolve<const float>(conv.input);
   plan.block_in_folded_.forget(stream, plan.schedule_.threads());

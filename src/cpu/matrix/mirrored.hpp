@@ -40,7 +40,7 @@ class Mirrored {
   Mirrored(const math::Conv& conv, int64_t axis, int64_t even_filters, const Tiles& tiles, Device& device);
 
   Plan bind(const math::Conv& conv, const Windows& windows, int threads, runtime::Binder& binder) const;
-  void run(const Plan& plan, const math::Conv& conv, const Output& output, Stream& stream) const;
+  void run(const Plan& plan, const math::Conv& conv, Output output, Stream& stream) const;
 
  private:
   void fold(const float* window, float* sums, float* differences) const;

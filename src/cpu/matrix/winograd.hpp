@@ -49,8 +49,8 @@ class Winograd {
   const Plan* bind(const math::Conv& conv, const Windows& windows, int threads,
                    runtime::Binder& binder) const;
 
-  /// Returns false on meeting an infinity or a NaN, which the transforms would spread to outputs whose
-  /// windows do not hold it. The output must then be computed directly.
+  /// Returns false on meeting an infinity, a NaN or a value far above its neighbours, which the transforms
+  /// would spread to outputs whose windows do not hold it. The output must then be computed directly.
   [[nodiscard]] bool run(const Plan& plan, math::Address input, const Output& output, Stream& stream) const;
 
   std::string describe() const;

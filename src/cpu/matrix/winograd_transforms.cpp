@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/matrix/winograd_transforms.cpp"
 #include <hwy/foreach_target.h>
@@ -102,7 +104,19 @@ void transform_input(const float* const* inputs, int64_t channels, Rows<float> p
   if (channel < channels) transform_channels<down, across>(inputs, channel, channels - channel, points);
 }
 
-/// Gives the total of the sums. Most tiles are `plain`: whole, in whole vectors, and not watched.
+/// Each output has the rounding errors of its tile's largest. This says whether each position has a sum that
+/// dwarfs those, which one whose window is all zeros, or lies beside an outlier, does not.
+HWY_INLINE bool are_comparable(const Floats* sums, int64_t count) {
+  Floats largest = broadcast(0);
+  for (int64_t i = 0; i < count; ++i) largest = hn::Max(largest, hn::Abs(sums[i]));
+  const Floats bar = hn::MaxOfLanes(FloatTag(), largest) * broadcast(1.0F / 64);
+  bool all = true;
+  for (int64_t i = 0; i < count; ++i) all &= !hn::AllTrue(FloatTag(), hn::Abs(sums[i]) < bar);
+  return all;
+}
+
+/// Gives the total of the sums, or NaN if they cannot be trusted. Most tiles are `plain`: whole, in whole
+/// vectors, and not watched.
 template <WinogradAxis down, WinogradAxis across, bool plain>
 HWY_INLINE Floats transform_columns(const WinogradOutput& output, int64_t column) {
   constexpr int height = down.outputs();
@@ -120,6 +134,8 @@ HWY_INLINE Floats transform_columns(const WinogradOutput& output, int64_t column
   }
   const Floats bias = output.bias != nullptr ? load_first(output.bias + column, count) : broadcast(0);
   Floats total = broadcast(0);
+  Floats all[height * width];
+  int64_t done = 0;
   for (int64_t i = 0; i < (plain ? height : output.height); ++i) {
     const Rows<const float> addend = output.addend.from(i * output.pitch, column);
     const Rows<float> target = output.target.from(i * output.pitch, column);
@@ -128,7 +144,7 @@ HWY_INLINE Floats transform_columns(const WinogradOutput& output, int64_t column
     Sums<plain ? width : 1, 1> sums;
     SUPPLE_UNROLLED for (int j = 0; j < width; ++j) {
       if (!plain && j == output.width) break;
-      total += y[j];
+      total += all[done++] = y[j];
       sums.at[plain ? j : 0][0] = y[j] + bias;
       if (!plain)
         sums.finish(addend.from(j * output.step, 0), output.ending, target.from(j * output.step, 0), count);
@@ -138,7 +154,9 @@ HWY_INLINE Floats transform_columns(const WinogradOutput& output, int64_t column
                   {target.data, target.stride * output.step}, lanes);
     }
   }
-  return total;
+  // A vector of channels stands for all.
+  const bool is_sample = column == 0 && count >= std::min<int64_t>(lanes, 8);
+  return is_sample && !are_comparable(all, done) ? broadcast(NAN) : total;
 }
 
 template <WinogradAxis down, WinogradAxis across>
