@@ -27,7 +27,7 @@ std::int64_t last_cache_bytes() {
   return bytes;
 }
 
-Fetch fetch_for(std::int64_t weight_bytes, int threads) {
+Fetch fetch_for(std::int64_t weight_bytes, [[maybe_unused]] int threads) {
   if (2 * weight_bytes <= last_cache_bytes()) return Fetch::never;
 #if defined(__x86_64__)
   // Intel's cores keep too few such requests in flight. AMD's have a cache for each eight.

@@ -65,7 +65,7 @@ HWY_INLINE void add_segment(Sums<rows, vectors>& sums, const float* const (&a)[r
     SUPPLE_UNROLLED for (int set = 1; set < sets; ++set) others[set - 1].clear();
     // Memory delivers several streams faster than one, if they are long enough for its prefetcher.
     const int64_t steps = depth / sets;
-    const bool splits = steps * b.stride * int64_t{sizeof(B)} >= 64 << 10;
+    const bool splits = steps * vectors * lanes * int64_t{sizeof(B)} >= 64 << 10;
     const int64_t apart = splits ? steps : 1;
     const int64_t step = splits ? 1 : sets;
     for (int64_t first = 0; first < steps * step; first += step) {
