@@ -104,6 +104,13 @@ class HostResource final : public std::pmr::memory_resource {
 
 }  // namespace
 
+void prefetch(const void* start, std::size_t bytes) {
+  for (std::size_t done = 0; done < bytes; done += memory_alignment) {
+    __builtin_prefetch(static_cast<const std::byte*>(start) + done, 0, 2);
+    asm volatile("");  // GCC deletes a loop that only prefetches.
+  }
+}
+
 std::int64_t element_count(std::span<const std::int64_t> shape, DataType type) {
   if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0 || size > max_size; })) return -1;
   if (std::ranges::find(shape, 0) != shape.end()) return 0;

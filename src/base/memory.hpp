@@ -17,6 +17,9 @@ using ConstMemory = std::shared_ptr<const std::byte>;
 /// Every allocation starts on a cache line, which is also the widest vector.
 inline constexpr std::int64_t memory_alignment = 64;
 
+/// Starts loading those bytes into the second-level cache. They need not be readable.
+void prefetch(const void* start, std::size_t bytes);
+
 inline constexpr int max_rank = 32;
 /// No axis is longer and no tensor has more bytes, so a few sizes can be added without overflow.
 inline constexpr std::int64_t max_size = std::int64_t{1} << 48;

@@ -33,9 +33,7 @@ struct Prefetch {
   }
 
   static void launch(const Args& args, Stream& stream) {
-    const auto* source = stream.resolve<const std::byte>(args.request.source);
-    for (int64_t done = 0; done < args.issued; done += memory_alignment)
-      __builtin_prefetch(source + done, 0, 2);
+    prefetch(stream.resolve<const void>(args.request.source), args.issued);
   }
 
   static std::string describe(const Args& args, Stream& stream) {

@@ -96,11 +96,16 @@ Dim operator*(Dim a, Dim b) {
   if (a.is_constant() && b.is_constant()) return fold(IntegerOp::multiply, *a.constant(), *b.constant());
   if (a == 0 || b == 0) return 0;
   if (a == 1 || b == 1) return a == 1 ? b : a;
-  const Terms left = terms_of(a);
-  const Terms right = terms_of(b);
-  if (!a.is_constant() && !b.is_constant() &&
-      (left.size() * right.size() > max_terms ||
-       left[0].factors.size() + right[0].factors.size() > max_degree)) {
+  if (a.is_constant()) std::swap(a, b);
+  if (const auto scale = b.constant()) {
+    Terms terms = terms_of(a);
+    for (Term& term : terms) term.coefficient = fold(IntegerOp::multiply, term.coefficient, *scale);
+    return symbols_of(a, b).intern(std::move(terms));
+  }
+  const Terms& left = a.polynomial()->terms;
+  const Terms& right = b.polynomial()->terms;
+  if (left.size() * right.size() > max_terms ||
+      left[0].factors.size() + right[0].factors.size() > max_degree) {
     return operation(IntegerOp::multiply, a, b, {});
   }
   Terms terms;

@@ -94,6 +94,7 @@ Dim Symbols::intern(std::vector<Term> terms) {
   if (terms.empty()) return 0;
   if (terms[0].factors.empty()) return terms[0].coefficient;
   std::vector<int64_t> key;
+  key.reserve(4 * terms.size());
   for (const Term& term : terms) {
     key.push_back(term.coefficient);
     for (const Atom* factor : term.factors) key.push_back(factor->id);

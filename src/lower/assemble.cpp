@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cstring>
+#include <memory_resource>
+#include <unordered_map>
 #include <utility>
 
 #include "base/error.hpp"
@@ -61,7 +63,9 @@ class Words {
     return static_cast<int>(static_cast<const int64_t*>(field) - place_of(field).piece->words.data());
   }
 
-  std::map<const void*, Place, std::greater<>> places_;
+  std::byte room_[1024];
+  std::pmr::monotonic_buffer_resource arena_{room_, sizeof room_};
+  std::pmr::map<const void*, Place, std::greater<>> places_{&arena_};
 };
 
 class RegionAssembler {
@@ -207,7 +211,7 @@ class RegionAssembler {
   runtime::Device& device_;
   SizeCompiler sizes_;
   SizeCompiler details_;
-  std::map<int, Register> offsets_;
+  std::unordered_map<int, Register> offsets_;
 };
 
 }  // namespace

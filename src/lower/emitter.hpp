@@ -139,7 +139,7 @@ class Emitter {
   Draft& draft_;
   std::map<const ir::Node*, int> events_;
   std::unordered_map<int, std::optional<Layout>> layouts_;  // By value.
-  std::map<const Weight*, int> weight_buffers_;
+  std::unordered_map<const Weight*, int> weight_buffers_;
   const ir::Graph* graph_ = nullptr;
   runtime::Block* block_ = nullptr;
   bool is_open_ = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory_resource>
 
 #include "ir/dim.hpp"
 #include "runtime/size_program.hpp"
@@ -28,9 +29,10 @@ class SizeCompiler {
   runtime::SizeProgram& program_;
   std::vector<bool>& used_;
   std::vector<bool> is_constant_;
-  std::map<std::pair<int, std::int64_t>, Register> dims_;
-  std::map<int, Register> atoms_;
-  std::map<std::array<int, 4>, Register> instructions_;
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::map<std::pair<int, std::int64_t>, Register> dims_{&arena_};
+  std::pmr::map<int, Register> atoms_{&arena_};
+  std::pmr::map<std::array<int, 4>, Register> instructions_{&arena_};
 };
 
 }  // namespace supple::lower

@@ -30,12 +30,12 @@ std::uint64_t hash_key(const Region& region, std::span<const int64_t> symbols) {
   return hash;
 }
 
-/// The last run has pushed the kernels out of the cache. Asked for together, they arrive together.
-void prefetch_kernels(const Region& region) {
-  for (const Launch& launch : region.launches) {
-    const auto* kernel = reinterpret_cast<const std::byte*>(launch.kernel.get());
-    for (const int line : {0, 1, 2}) __builtin_prefetch(kernel + line * memory_alignment);
-  }
+/// The last run has pushed all this out of the cache. Asked for together, it arrives together.
+void prefetch_launches(const Region& region) {
+  constexpr std::size_t typical_kernel_bytes = 512;
+  prefetch(region.words.data(), std::span(region.words).size_bytes());
+  prefetch(region.size_words.data(), std::span(region.size_words).size_bytes());
+  for (const Launch& launch : region.launches) prefetch(launch.kernel.get(), typical_kernel_bytes);
 }
 
 }  // namespace
@@ -53,7 +53,7 @@ Plan::Plan(const Region& region, std::span<const int64_t> symbols, std::span<std
 
   // Scratch memory starts where the tensors end.
   if (model != nullptr && model->registers[region.workspace_bytes] != tensor_bytes) model = nullptr;
-  if (model == nullptr) prefetch_kernels(region);
+  if (model == nullptr) prefetch_launches(region);
   kernels.reserve(region.launches.size());
   launches.reserve(region.launches.size());
   std::size_t lent = 0;

@@ -23,14 +23,13 @@ const Crossed::Plan* Crossed::bind(std::span<const Panel> panels, Schedule::Shap
   shape.most_rows = std::min(block_floats / std::min(shape.depth, depth_per_pass), most_block_rows);
   const Schedule schedule(shape, threads);
   const int64_t sharers = divide_up(schedule.threads(), shape.batch * schedule.blocks().count);
-  const auto is_plain = [](const Panel& panel) {
-    return panel.a_offset == 0 && panel.matrix.row_stride > 1 && panel.matrix.type != bfloat16_pairs;
-  };
-  if (!repays(schedule.most_rows(), divide_up(shape.columns, sharers), shape.depth) ||
-      !std::ranges::all_of(panels, is_plain)) {
-    return nullptr;
-  }
-  std::call_once(surveyed_, [&] { balance_ = Balance::of(panels, shape.depth); });
+  if (!repays(schedule.most_rows(), divide_up(shape.columns, sharers), shape.depth)) return nullptr;
+  std::call_once(surveyed_, [&] {
+    const auto is_plain = [](const Panel& panel) {
+      return panel.a_offset == 0 && panel.matrix.row_stride > 1 && panel.matrix.type != bfloat16_pairs;
+    };
+    if (std::ranges::all_of(panels, is_plain)) balance_ = Balance::of(panels, shape.depth);
+  });
   return balance_ ? new (binder.table<Plan>(1)) Plan(*this, schedule, binder) : nullptr;
 }
 

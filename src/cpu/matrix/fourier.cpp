@@ -1,5 +1,6 @@
 #include "cpu/matrix/fourier.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <complex>
 #include <numbers>
@@ -50,7 +51,11 @@ struct Bank {
 
 std::unique_ptr<const Fourier> Fourier::prepare(const math::Conv& conv, Device& device) {
   const math::ConstantView& view = conv.weights;
-  if (!filters_one_signal(conv) || conv.bias || !conv.epilogue.tape.instructions.empty()) return nullptr;
+  // The float status has nothing to watch while all is finite.
+  const bool is_bare =
+      std::ranges::all_of(conv.epilogue.tape.instructions,
+                          [](const math::Instruction& step) { return step.formula == math::Formula::Watch; });
+  if (!filters_one_signal(conv) || conv.bias || !is_bare) return nullptr;
   const int64_t lanes = FourierLoops::chosen().lanes;
   const int64_t taps = view.sizes[2];
   const int64_t filters = view.sizes[0];

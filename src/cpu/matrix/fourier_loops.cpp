@@ -13,8 +13,7 @@ namespace {
 using Complexes = Sums<frames_together, 2>;
 constexpr int64_t floats_per_phase = frames_together * 2 * lanes;
 
-HWY_INLINE bool sum_phases(const FourierBlock& block) {
-  std::atomic<bool> doubt = false;
+HWY_INLINE void sum_phases(const FourierBlock& block) {
   const float* filter = block.filters;
   for (int64_t phase = 0; phase < block.phases; ++phase) {
     Complexes sums;
@@ -26,14 +25,14 @@ HWY_INLINE bool sum_phases(const FourierBlock& block) {
         sums.at[frame][1] = hn::MulAdd(x, load(filter + lanes), sums.at[frame][1]);
       }
     }
-    sums.finish({}, {.doubt = &doubt}, {block.scratch + phase * floats_per_phase, 2 * lanes}, lanes);
+    sums.finish({}, {}, {block.scratch + phase * floats_per_phase, 2 * lanes}, lanes);
   }
-  return !doubt;
 }
 
 bool transform(const FourierBlock& shared_block) {
   const FourierBlock block = shared_block;
-  if (!sum_phases(block)) return false;
+  sum_phases(block);
+  Floats watch = broadcast(0);  // Turns NaN with the first result that is not finite.
   for (int64_t bin = 0; bin < block.bins; bin += lanes) {
     Complexes sums;
     sums.clear();
@@ -53,12 +52,13 @@ bool transform(const FourierBlock& shared_block) {
     const int64_t count = bounded(std::min(lanes, block.bins - bin));
     SUPPLE_UNROLLED for (int frame = 0; frame < frames_together; ++frame) {
       if (frame >= block.count) continue;
+      watch += (sums.at[frame][0] + sums.at[frame][1]) * broadcast(0);
       float* results = block.results.data + frame * block.results.stride + bin;
       store_first(sums.at[frame][0], results, count);
       store_first(sums.at[frame][1], results + block.bins, count);
     }
   }
-  return true;
+  return hn::AllTrue(FloatTag(), watch == broadcast(0));
 }
 
 }  // namespace

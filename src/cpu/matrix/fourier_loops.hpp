@@ -26,7 +26,7 @@ struct FourierBlock {
 /// The code for one instruction set.
 struct FourierLoops {
   int64_t lanes = 0;
-  /// Returns whether the first step's sums were finite.
+  /// Returns whether the results are finite.
   bool (*transform)(const FourierBlock& block) = nullptr;
 
   static const FourierLoops& chosen();

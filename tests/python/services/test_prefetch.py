@@ -1,5 +1,7 @@
 import mmap
 import re
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,3 +100,13 @@ def test_a_later_version_of_the_domain_is_refused():
     model.opset_import[2].version = 2
     with pytest.raises(supple.UnsupportedError, match="only version 1"):
         supple.load(model.SerializeToString())
+
+
+@pytest.mark.cpu_only
+def test_the_compiler_has_kept_the_instructions():
+    """A prefetch changes no value, so nothing else can tell."""
+    library = re.search(r"/\S+/libsupple\.so\S*", Path("/proc/self/maps").read_text())[0]
+    listing = subprocess.check_output(
+        ["objdump", "--disassemble=_ZN6supple8prefetchEPKvm", library], text=True
+    )
+    assert re.search(r"\t(prefetcht1|prfm)\s", listing)
