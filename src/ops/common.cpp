@@ -43,7 +43,9 @@ Shape read_list(Value list) { return list.module().read(checked_list(list)); }
 Shape read_sizes(Value list) {
   const Shape shape = read_list(list);
   for (const Dim size : shape) {
-    list.module().require(less_equal(0, size), "sizes cannot be negative, as in {}", {shape});
+    // A copy of a long list for each of its entries would fill the memory.
+    const Detail shown = shape.size() <= max_rank ? Detail(shape) : Detail(size);
+    list.module().require(less_equal(0, size), "sizes cannot be negative, as in {}", {shown});
   }
   return shape;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/memory.hpp"
 #include "ops/common.hpp"
 
 namespace supple::ops {
@@ -77,7 +78,11 @@ Value reshape_as_asked(Value x, const Shape& request, bool zero_copies) {
 
 Expansion reshape_operator(Attributes& attributes) {
   return [zero_copies = !attributes.flag("allowzero")](const Call& call) -> Values {
-    return {reshape_as_asked(call[0], read_list(call[1]), zero_copies)};
+    const Shape asked = read_list(call[1]);
+    // Each entry's checks name all the others, so a long list must stop here.
+    require<UnsupportedError>(asked.size() <= max_rank, "the shape has {} axes, and the limit is {}",
+                              asked.size(), max_rank);
+    return {reshape_as_asked(call[0], asked, zero_copies)};
   };
 }
 

@@ -69,6 +69,17 @@ for _ in range(2000):
 assert megabytes() - before < 50, megabytes() - before""")
 
 
+@pytest.mark.parametrize("node", ["Expand(x, s)", "Reshape(x, s)", "Tile(x, s)", "ConstantOfShape(s)"])
+def test_a_long_list_of_sizes_is_refused_in_little_memory(node):
+    in_a_process(f"""
+peak = lambda: int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+before = peak()
+with pytest.raises(supple.Error, match="8192|repeats"):
+    model = load("g (float[n] x, int64[8192] s) => (float y) {{ y = {node} }}")
+    model.run({{"x": floats(1), "s": np.ones(8192, np.int64)}})
+assert peak() - before < 200, peak() - before""")
+
+
 def test_idle_workspace_does_not_fail_a_run_that_fits_the_limit():
     in_a_process("""
 model = load('''g (int64[1] s, float[1] x) => (float y) <int64 zero = {0}> {
