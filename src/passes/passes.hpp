@@ -51,6 +51,10 @@ ir::Value fold_into_table(ir::Value value, const Uses& uses);
 /// Gelu in both forms, Silu and Sigmoid.
 ir::Value match_activation(ir::Value value, const Uses& uses);
 
+// rotation.cpp
+/// The `Concat(-second_half, first_half)` of a rotary embedding is a view times signs, which then fuses.
+ir::Value match_rotation(ir::Value value, const Uses& uses);
+
 // norms.cpp
 /// Layer and RMS norms.
 ir::Value match_norm(ir::Value value, const Uses& uses);

@@ -25,7 +25,7 @@ void optimize(ir::Module& module, const HasKernel& has_kernel, Padding padding) 
   skip_padding(module, padding, has_kernel);
 
   // Casts go before Maps could join one to the next, and leave float32 between two kernels.
-  rewrite(module, {absorb_casts});
+  rewrite(module, {absorb_casts, match_rotation});
 
   // Fuse the rest. Maps come first, since only then has a product under a branching formula a single user.
   rewrite(module, {absorb_bias, fuse_maps});

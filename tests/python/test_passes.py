@@ -90,6 +90,13 @@ def test_near_misses_of_activations_stay_arithmetic(g, near_miss):
     assert "Gelu" not in work and "Silu" not in work
 
 
+@pytest.mark.parametrize(("start", "fuses"), [(4, True), (3, False)])
+def test_a_rotary_embedding_is_one_map(g, start, fuses):
+    x, cosines, sines = g.input("a", 3, "b", 8), g.input("b", 8), g.input("b", 8)
+    turned = g.concat([-x.cut(3, start, 4), x.cut(3, 0, 4)], 3)
+    assert (len(kernels(x * cosines + turned * sines)) == 1) == fuses
+
+
 def torch_norm(x, scale, bias):
     deviation = x - mean(x)
     return deviation / root(mean(deviation**2)) * scale + bias

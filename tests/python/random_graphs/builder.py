@@ -108,6 +108,10 @@ class Value:
             f"Reduce{kind}", self, list(axes), shape=shape, exact=exact, keepdims=int(keep)
         )
 
+    def cut(self, axis: int, start: int, count: int) -> Value:
+        bounds = (self.graph.constant([number], np.int64) for number in (start, start + count, axis))
+        return self.graph.node("Slice", self, *bounds, shape=self.with_size(axis, count))
+
     def softmax(self, axis: int = -1) -> Value:
         return self.graph.node("Softmax", self, exact=False, axis=axis)
 

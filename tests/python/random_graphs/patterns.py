@@ -130,6 +130,18 @@ def softmax(g: Chooser) -> Value:
     return spelt_softmax(g, x, row_axes(g, x), logarithm=g.chance(0.2))
 
 
+def rotation(g: Chooser) -> Value:
+    half, axis = g.one_of(1, 2, 8), g.one_of(0, 1, 2)
+    shape = [g.any_size(), g.any_size()]
+    shape.insert(axis, 2 * half + g.near_miss())
+    x = g.tensor(*shape)
+    first = same(g, x).cut(axis, int(g.near_miss()), half)
+    second = x.cut(axis, half - g.near_miss(), half)
+    parts = [second.map("Abs" if g.near_miss() else "Neg"), first]
+    turned = g.concat(parts[::-1] if g.near_miss() else parts, axis)
+    return g.shared(turned) * g.partner(turned) + x.cut(axis, 0, 2 * half) * g.tensor(*turned.shape[1:])
+
+
 def epilogue(g: Chooser, y: Value) -> Value:
     """Elementwise work on `y`, with views in between."""
     for _ in range(g.dice.randint(1, 4)):
@@ -347,7 +359,7 @@ def large_matrix(g: Chooser) -> Value:
 
 
 PATTERNS = {
-    **{some_rows: 5, large_matrix: 0.1},
+    **{some_rows: 5, rotation: 1, large_matrix: 0.1},
     **{activation: 3, norm: 5, softmax: 2, dense_layers: 4, conv_layer: 3, attention: 4},
     **{norm_layer: 2, crossed_statistics: 1, running_state: 2, one_hot: 1, embedding: 1, long_formula: 0.3},
 }
