@@ -70,6 +70,63 @@ Tensor made_dense(const Exchanged& given, const Tensor& view, void* stream) {
   return to_device(view_array(array, "a strided tensor"), device_of(view));
 }
 
+/// DLPack's table of C functions, as far as it is used. They take a tenth of the time of `__dlpack__`.
+struct ExchangeApi {
+  struct Managed {
+    std::uint32_t version[2];
+    void* manager;
+    void (*release)(Managed*);
+  };
+  std::uint32_t major_version, minor_version;
+  const void* older;
+  const void* allocate;
+  int (*from_object)(PyObject*, Managed**);
+  const void* to_object;
+  const void* borrow_from_object;
+  int (*current_stream)(int device_type, std::int32_t device, void** stream);
+};
+
+bool is_on_gpu(int kind) {
+  return kind == nb::device::cuda::value || kind == nb::device::cuda_managed::value;
+}
+
+/// Gives nothing unless the type itself has that table, and its library is working on `stream`.
+std::optional<Exchanged> exchange_quickly(nb::handle value, void* stream) {
+  PyObject* members = Py_TYPE(value.ptr())->tp_dict;
+  PyObject* table = members != nullptr ? PyDict_GetItemString(members, "__dlpack_c_exchange_api__") : nullptr;
+  if (PyCapsule_IsValid(table, "dlpack_exchange_api") == 0) return std::nullopt;
+  const auto& api = *static_cast<const ExchangeApi*>(PyCapsule_GetPointer(table, "dlpack_exchange_api"));
+  const nb::error_scope failures_are_left_to_the_slow_way;
+  ExchangeApi::Managed* managed = nullptr;
+  if (api.major_version != 1 || api.from_object(value.ptr(), &managed) != 0) return std::nullopt;
+  Exchanged given;
+  if (!nb::try_cast(nb::capsule(managed, "dltensor_versioned"), given)) {
+    if (managed->release != nullptr) managed->release(managed);
+    return std::nullopt;
+  }
+  void* current = nullptr;
+  const bool is_in_order = is_on_gpu(given.device_type()) &&
+                           api.current_stream(given.device_type(), given.device_id(), &current) == 0 &&
+                           current == stream;
+  return is_in_order ? std::optional(given) : std::nullopt;
+}
+
+/// Gives nothing unless `value` is on a GPU. Its producer then comes before `stream`.
+std::optional<Exchanged> exchange(nb::handle value, const std::string& quoted, void* stream) {
+  if (auto given = exchange_quickly(value, stream)) return given;
+  if (!nb::hasattr(value, "__dlpack_device__") ||
+      !is_on_gpu(nb::cast<int>(nb::int_(value.attr("__dlpack_device__")()[0])))) {
+    return std::nullopt;
+  }
+  constexpr std::uintptr_t default_stream = 1;  // As DLPack numbers it.
+  try {
+    return nb::cast<Exchanged>(value.attr("__dlpack__")(
+        "stream"_a = std::max(reinterpret_cast<std::uintptr_t>(stream), default_stream)));
+  } catch (const std::exception& error) {
+    throw InputError(quoted + " cannot be read through DLPack: " + error.what());
+  }
+}
+
 /// A view of whatever `value` is; it is replaced by the array that holds the view's elements, if need be.
 Tensor view_anywhere(nb::object& value) {
   const Tensor on_gpu = view_gpu_tensor(value, "the tensor");
@@ -102,19 +159,11 @@ void* stream_handle(nb::handle stream) {
 
 Tensor view_gpu_tensor(nb::handle value, std::string_view name, void* stream, bool written) {
   if (nb::isinstance<GpuTensor>(value)) return nb::cast<const GpuTensor&>(value).tensor;
-  if (is_array(value) || !nb::hasattr(value, "__dlpack_device__")) return {};
-  const int kind = nb::cast<int>(nb::int_(value.attr("__dlpack_device__")()[0]));
-  if (kind != nb::device::cuda::value && kind != nb::device::cuda_managed::value) return {};
-
+  if (is_array(value)) return {};
   const std::string quoted = '"' + std::string(name) + '"';
-  constexpr std::uintptr_t default_stream = 1;  // As DLPack numbers it.
-  const auto given = std::make_shared<Exchanged>();
-  try {
-    *given = nb::cast<Exchanged>(value.attr("__dlpack__")(
-        "stream"_a = std::max(reinterpret_cast<std::uintptr_t>(stream), default_stream)));
-  } catch (const std::exception& error) {
-    throw InputError(quoted + " cannot be read through DLPack: " + error.what());
-  }
+  std::optional<Exchanged> exchanged = exchange(value, quoted, stream);
+  if (!exchanged) return {};
+  const auto given = std::make_shared<Exchanged>(*std::move(exchanged));
   const auto* type = std::ranges::find(exchanged_types, given->dtype(), to_dlpack);
   if (type == std::end(exchanged_types)) throw InputError(quoted + " has a type that no model takes");
   Tensor view(*type, {given->shape_ptr(), given->shape_ptr() + given->ndim()},

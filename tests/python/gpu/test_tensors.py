@@ -59,6 +59,60 @@ class Foreign:
         return capsule
 
 
+class Managed(ctypes.Structure):
+    """DLPack's DLManagedTensorVersioned."""
+
+    RELEASE = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+    _fields_ = [
+        ("version", ctypes.c_uint32 * 2),
+        ("manager", ctypes.c_void_p),
+        ("release", RELEASE),
+        ("flags", ctypes.c_uint64),
+        ("header", Header),
+    ]
+
+
+class ExchangeApi(ctypes.Structure):
+    EXPORT = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.POINTER(ctypes.POINTER(Managed)))
+    STREAM = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int32, ctypes.POINTER(ctypes.c_void_p))
+    _fields_ = [
+        ("version", ctypes.c_uint32 * 2),
+        ("before", ctypes.c_void_p * 2),
+        ("export", EXPORT),
+        ("between", ctypes.c_void_p * 2),
+        ("stream", STREAM),
+    ]
+
+
+@pytest.mark.parametrize(("library_stream", "slow_calls"), [(None, []), (64, [1])])
+def test_dlpacks_c_functions_are_used_while_their_library_is_on_the_callers_stream(
+    library_stream, slow_calls
+):
+    released = []
+
+    def export(tensor, result):
+        tensor.capsule = tensor.tensor.__dlpack__()
+        tensor.managed = Managed((1, 2), None, Managed.RELEASE(released.append), 0, header_of(tensor.capsule))
+        result[0] = ctypes.pointer(tensor.managed)
+        return 0
+
+    def stream(kind, device, result):
+        result[0] = library_stream
+        return 0
+
+    api = ExchangeApi((1, 2), export=ExchangeApi.EXPORT(export), stream=ExchangeApi.STREAM(stream))
+    wrap = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
+        ("PyCapsule_New", ctypes.pythonapi)
+    )
+
+    class Quick(Foreign):
+        __dlpack_c_exchange_api__ = wrap(ctypes.addressof(api), b"dlpack_exchange_api", None)
+
+    a = Quick(A)
+    np.testing.assert_array_equal(on_gpu(SUM).run({"a": a, "b": B})["y"].numpy(), A + B)
+    assert (a.streams, len(released)) == (slow_calls, 1)
+
+
 def test_outputs_are_on_the_gpu_if_any_input_is():
     model = on_gpu(SUM)
     assert isinstance(model.run({"a": A, "b": B})["y"], np.ndarray)
