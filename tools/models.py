@@ -181,7 +181,7 @@ def path(name: str, file: str = "model.onnx") -> Path:
         raise ModelUnavailable(f'there is no model "{name}"; choose from {", ".join(SOURCES)}')
     folder = _cache() / name
     if not folder.is_dir():
-        with _locked(_cache() / f".{name}.lock"):
+        with locked(_cache() / f".{name}.lock"):
             if not folder.is_dir():  # Another process may have made it while this one waited.
                 _create(name, folder)
     return folder / file
@@ -205,7 +205,7 @@ def _create(name: str, folder: Path) -> None:
 
 
 @contextmanager
-def _locked(lock: Path) -> Iterator[None]:
+def locked(lock: Path) -> Iterator[None]:
     lock.parent.mkdir(parents=True, exist_ok=True)
     with lock.open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -217,7 +217,7 @@ def export_python() -> Path:
     python = EXPORT_ENVIRONMENT / "bin" / "python"
     requirements = TOOLS / "requirements" / "export.txt"
     installed = EXPORT_ENVIRONMENT / requirements.name
-    with _locked(_cache() / ".environment.lock"):
+    with locked(_cache() / ".environment.lock"):
         if not installed.exists() or installed.read_text() != requirements.read_text():
             print(f"Installing PyTorch into {EXPORT_ENVIRONMENT}; this takes a few minutes", file=sys.stderr)
             venv.create(EXPORT_ENVIRONMENT, with_pip=True, symlinks=True)

@@ -1,11 +1,9 @@
 """python -m benchmarks.gpu [--quick] [--seeded-weights] [row ...]"""
 
 import argparse
-import gc
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable, Iterator
 from datetime import date
 from pathlib import Path
 
@@ -15,22 +13,24 @@ import supple
 from benchmarks.gpu import decoders, encoders, loop
 from benchmarks.gpu.contenders import NAMES
 from benchmarks.gpu.networks import Networks
-from benchmarks.result import Line, Result
+from benchmarks.gpu.processes import Row, measure_rows
+from benchmarks.result import Line
 from benchmarks.table import replace_table, table_of
 from benchmarks.timing import Settings
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "gpu.md"
 
-ROWS: dict[str, Callable[[Networks, Settings], Iterator[Result]]] = {
-    "minilm": encoders.minilm,
-    "bert": encoders.bert,
-    "batch": encoders.batch,
-    "padded": encoders.padded,
-    "resnet": encoders.resnet,
-    "gpt2": decoders.gpt2,
-    "smollm": decoders.smollm,
-    "shapes": encoders.shapes,
-    "loop": loop.loop,
+# Each with the models that it needs.
+ROWS: dict[str, tuple[Row, set[str]]] = {
+    "minilm": (encoders.minilm, {"minilm"}),
+    "bert": (encoders.bert, {"bert"}),
+    "batch": (encoders.batch, {"bert"}),
+    "padded": (encoders.padded, {"bert"}),
+    "resnet": (encoders.resnet, {"resnet"}),
+    "gpt2": (decoders.gpt2, {"gpt2"}),
+    "smollm": (decoders.smollm, {"smollm"}),
+    "shapes": (encoders.shapes, {"minilm", "bert", "resnet"}),
+    "loop": (loop.loop, set()),
 }
 
 
@@ -63,21 +63,21 @@ def main() -> None:
     arguments = parse_arguments()
     if not torch.cuda.is_available():
         sys.exit("error: PyTorch finds no GPU")
-    torch.set_grad_enabled(False)
     settings = Settings(threads=1, quick=arguments.quick)
 
     lines, failed = [], []
     with tempfile.TemporaryDirectory() as folder:
         networks = Networks(Path(folder) if arguments.seeded_weights else None)
-        for row in arguments.rows or ROWS:
+        rows = {name: ROWS[name][0] for name in arguments.rows or ROWS}
+        families = {family for name in rows for family in ROWS[name][1]}
+        print("Preparing ...", file=sys.stderr, flush=True)
+        for row, measure in measure_rows(rows, families, networks, settings):
             print(f"{row} ...", file=sys.stderr, flush=True)
             try:
-                for result in ROWS[row](networks, settings):
-                    lines.append(Line(row, result))
+                lines += [Line(row, result) for result in measure()]
             except Exception:  # The other rows are still worth having.
                 traceback.print_exc()
                 failed.append(row)
-            gc.collect()
 
     if lines:
         print(report(lines, arguments.seeded_weights))

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 import supple
+from benchmarks.gpu.networks import Networks
+from benchmarks.result import Result
 from benchmarks.runtimes import SUPPLE
 from benchmarks.timing import Costs, seconds, turns
-from tools.export import Recipe
 
 DEVICE = "cuda"
 DYNAMIC = "PyTorch D"  # compiled for any shape
@@ -21,6 +22,7 @@ LEAST_COSINE = 0.999  # to PyTorch's float32 result
 
 Tensors = dict[str, torch.Tensor]
 Call = Callable[[], Any]  # Gives a tensor that has `__dlpack__`.
+Measurement = Callable[[], Result]  # of calls that are compiled, checked and warm
 
 
 def on_device(feeds: Tensors) -> Tensors:
@@ -65,8 +67,9 @@ def captured(function: Callable[[], torch.Tensor]) -> Call:
 class Contenders:
     """A model without state. Each way takes feeds on the host, and gives a call for its first output."""
 
-    def __init__(self, file: Path, recipe: Recipe, skip_padding: bool = False) -> None:
-        self.model, self.recipe = load(file, skip_padding), recipe
+    def __init__(self, networks: Networks, name: str, skip_padding: bool = False) -> None:
+        self._load = lambda: load(networks.file(name), skip_padding)
+        self.recipe = recipe = networks.recipe(name)
         self.wanted = [next(iter(recipe.outputs))]
         # Convolutions in float16 are fastest with their channels last.
         self.half = deepcopy(recipe.network).to(DEVICE, torch.float16, memory_format=torch.channels_last)
@@ -75,9 +78,14 @@ class Contenders:
         def forward(*inputs: torch.Tensor) -> torch.Tensor:
             return recipe.forward(self.half, *inputs)[0]
 
-        torch.compiler.reset()
-        self.any_shape = torch.compile(forward, dynamic=True, fullgraph=True)
-        self.one_shape = torch.compile(forward, dynamic=False, fullgraph=True)
+        # PyTorch keeps what it has compiled with a function's code, so each way has its own.
+        self.any_shape = torch.compile(lambda *inputs: forward(*inputs), dynamic=True, fullgraph=True)
+        self.one_shape = torch.compile(lambda *inputs: forward(*inputs), dynamic=False, fullgraph=True)
+
+    @cached_property
+    def model(self) -> supple.Model:
+        """Loaded late, since its file is still being exported."""
+        return self._load()
 
     def supple(self, feeds: Tensors) -> Call:
         run, inputs, wanted = self.model.run, on_device(feeds), self.wanted
@@ -98,7 +106,9 @@ class Contenders:
 
     def calls(self, feeds: Tensors) -> dict[str, Call]:
         """All three, checked."""
-        calls = {SUPPLE: self.supple(feeds), DYNAMIC: self.dynamic(feeds), GRAPH: self.graph(feeds)}
+        calls = {DYNAMIC: self.dynamic(feeds), GRAPH: self.graph(feeds)}
+        calls[DYNAMIC]()
+        calls[SUPPLE] = self.supple(feeds)
         expected = self.expected(feeds)
         unpadded = feeds["attention_mask"].bool() if "attention_mask" in feeds else ...
         for name, call in calls.items():

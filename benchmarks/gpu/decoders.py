@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import transformers
 
-from benchmarks.gpu.contenders import DEVICE, GRAPH, captured, check, load, on_device, run_all
+from benchmarks.gpu.contenders import DEVICE, GRAPH, Measurement, captured, check, load, on_device, run_all
 from benchmarks.gpu.networks import Networks
 from benchmarks.result import Result
 from benchmarks.runtimes import SUPPLE
@@ -46,7 +46,6 @@ class StaticDecoder:
         self.cache = transformers.StaticCache(config=network.config, max_cache_len=LENGTH)
         self.position = torch.zeros(1, 1, dtype=torch.int64, device=DEVICE)
         self.restart()
-        torch.compiler.reset()
         self.step = captured(torch.compile(self._step, dynamic=False, fullgraph=True))
 
     def restart(self) -> None:
@@ -62,27 +61,28 @@ class StaticDecoder:
         return result.logits
 
 
-def _per_token(name: str, label: str, networks: Networks, settings: Settings) -> Iterator[Result]:
-    file, recipe = networks.load(name)
+def _per_token(name: str, label: str, networks: Networks, settings: Settings) -> Iterator[Measurement]:
+    recipe = networks.recipe(name)
     text = torch.randint(1000, 20000, (1, LENGTH), generator=torch.Generator().manual_seed(0))
     expected = recipe.network(input_ids=text).logits
     decoders: dict[str, CarriedDecoder | StaticDecoder] = {
-        SUPPLE: CarriedDecoder(file, recipe, text),
         GRAPH: StaticDecoder(recipe.network, text),
+        SUPPLE: CarriedDecoder(networks.file(name), recipe, text),
     }
-    for contender, decoder in (
-        list(decoders.items()) * 2
-    ):  # The second text shows that the first is forgotten.
+    for contender, decoder in [*decoders.items()] * 2:  # The second time shows that the first is forgotten.
         decoder.restart()
         for place in range(PROMPT, LENGTH):
             check(contender, decoder.step(), expected[:, place : place + 1])
 
-    costs: Costs = {contender: [] for contender in decoders}
-    for _, contender in turns(list(decoders), settings.rounds(12)):
-        decoder = decoders[contender]
-        decoder.restart()
-        costs[contender].append(seconds(partial(run_all, [decoder.step] * TOKENS)) / TOKENS)
-    yield Result(f"{label}, each of {TOKENS} tokens after {PROMPT}, against G", costs, 2, rivals=[GRAPH])
+    def measure() -> Result:
+        costs: Costs = {contender: [] for contender in decoders}
+        for _, contender in turns(list(decoders), settings.rounds(12)):
+            decoder = decoders[contender]
+            decoder.restart()
+            costs[contender].append(seconds(partial(run_all, [decoder.step] * TOKENS)) / TOKENS)
+        return Result(f"{label}, each of {TOKENS} tokens after {PROMPT}, against G", costs, 2, rivals=[GRAPH])
+
+    yield measure
 
 
 gpt2 = partial(_per_token, "gpt2", "GPT-2")

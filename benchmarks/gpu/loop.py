@@ -8,7 +8,7 @@ import torch
 from onnx import helper, numpy_helper
 
 from benchmarks import graphs
-from benchmarks.gpu.contenders import check, load, on_device, time_turns
+from benchmarks.gpu.contenders import Measurement, check, load, on_device, time_turns
 from benchmarks.gpu.networks import Networks
 from benchmarks.result import Result
 from benchmarks.runtimes import SUPPLE
@@ -30,7 +30,7 @@ def _model() -> onnx.ModelProto:
     return model
 
 
-def loop(networks: Networks, settings: Settings) -> Iterator[Result]:
+def loop(networks: Networks, settings: Settings) -> Iterator[Measurement]:
     model, row = _model(), torch.ones(1, graphs.SIZE)
     run, feeds = load(model.SerializeToString()).run, on_device({"x": row})
     weights = next(numpy_helper.to_array(each) for each in model.graph.initializer if each.name == "weights")
@@ -39,6 +39,10 @@ def loop(networks: Networks, settings: Settings) -> Iterator[Result]:
         assert row.max() > 0.5, "the loop would end early"
     for _ in range(3):
         check(SUPPLE, run(feeds)["y"], row)
-    costs = time_turns({SUPPLE: [lambda: run(feeds)] * 10}, settings.rounds(12))
-    per_trip = {SUPPLE: [cost / graphs.TRIPS for cost in costs[SUPPLE]]}
-    yield Result("a trip of a Loop whose condition is on the device", per_trip, 10e-6, figure="cost")
+
+    def measure() -> Result:
+        costs = time_turns({SUPPLE: [lambda: run(feeds)] * 10}, settings.rounds(12))
+        per_trip = {SUPPLE: [cost / graphs.TRIPS for cost in costs[SUPPLE]]}
+        return Result("a trip of a Loop whose condition is on the device", per_trip, 10e-6, figure="cost")
+
+    yield measure

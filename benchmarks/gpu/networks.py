@@ -61,15 +61,23 @@ FAMILIES = {
 class Networks:
     seeded: Path | None  # where to write seeded weights, if the published ones are not wanted
 
-    def load(self, name: str) -> tuple[Path, export.Recipe]:
-        """The file, and a fresh float32 network on the CPU."""
+    def recipe(self, name: str) -> export.Recipe:
+        """With a fresh float32 network on the CPU."""
         family = FAMILIES[name]
         if self.seeded is None:
-            return models.path(name), family.recipe(family.repository)
+            return family.recipe(family.repository)
         folder = self.seeded / name
-        file = folder / "model.onnx"
-        if not file.exists():
-            torch.manual_seed(0)
-            family.untrained().save_pretrained(folder)
-            export.export(family.recipe(str(folder)), "dynamo", None, file)
-        return file, family.recipe(str(folder))
+        with models.locked(self.seeded / f"{name}.weights.lock"):
+            if not folder.exists():
+                torch.manual_seed(0)
+                family.untrained().save_pretrained(folder)
+        return family.recipe(str(folder))
+
+    def file(self, name: str) -> Path:
+        if self.seeded is None:
+            return models.path(name)
+        file = self.seeded / name / "model.onnx"
+        with models.locked(self.seeded / f"{name}.file.lock"):
+            if not file.exists():
+                export.export(self.recipe(name), "dynamo", None, file)
+        return file
