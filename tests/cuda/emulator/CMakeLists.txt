@@ -3,8 +3,8 @@ add_library(emulator OBJECT
   driver/api_device.cpp driver/api_graph.cpp driver/api_kernel.cpp driver/api_memory.cpp driver/api_stream.cpp
   driver/driver.cpp driver/stream.cpp driver/work.cpp
   instructions/access.cpp instructions/collective.cpp instructions/conversion.cpp instructions/float.cpp
-  instructions/integer.cpp instructions/matrix.cpp
-  machine/access.cpp machine/launch.cpp machine/memory.cpp machine/warp.cpp
+  instructions/integer.cpp instructions/matrix.cpp instructions/pipeline.cpp instructions/warpgroup.cpp
+  machine/access.cpp machine/launch.cpp machine/memory.cpp machine/pipelines.cpp machine/warp.cpp
   ptx/decoder.cpp ptx/module.cpp ptx/registers.cpp ptx/syntax.cpp)
 target_include_directories(emulator PUBLIC .)
 target_link_libraries(emulator PUBLIC nvidia::headers Threads::Threads)

@@ -191,3 +191,31 @@ CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t count,
 CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream stream) {
   return api([&](Driver& d) { d.stream(stream).push(fill_work(address, value, 4, count)); });
 }
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                                const cuuint64_t* sizes, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t* steps, CUtensorMapInterleave interleave,
+                                CUtensorMapSwizzle swizzle, CUtensorMapL2promotion /*promotion*/,
+                                CUtensorMapFloatOOBfill fill) {
+  return api([&](Driver&) {
+    require(type == CU_TENSOR_MAP_DATA_TYPE_UINT16 && rank == TensorMap::rank &&
+                interleave == CU_TENSOR_MAP_INTERLEAVE_NONE && swizzle == CU_TENSOR_MAP_SWIZZLE_128B &&
+                fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE &&
+                box[0] * TensorMap::element_bytes == TensorMap::row_bytes,
+            "the emulator does not know this kind of tensor map", CUDA_ERROR_NOT_SUPPORTED);
+    TensorMap map{reinterpret_cast<uint64_t>(address)};
+    require(map.address % 16 == 0 && reinterpret_cast<uint64_t>(result) % 64 == 0,
+            "a tensor or its map is not aligned");
+    for (int axis = 0; axis < TensorMap::rank; ++axis) {
+      map.sizes[axis] = sizes[axis];
+      map.strides[axis] = axis > 0 ? strides[axis - 1] : TensorMap::element_bytes;
+      map.box[axis] = box[axis];
+      require(0 < sizes[axis] && sizes[axis] <= uint64_t{1} << 32 && 0 < box[axis] && box[axis] <= 256 &&
+                  steps[axis] == 1,
+              "a size of a tensor map is out of range");
+      require(axis == 0 || (map.strides[axis] % 16 == 0 && map.strides[axis] >> 40 == 0),
+              "a tensor map cannot have this stride");
+    }
+    std::memcpy(result, &map, sizeof map);
+  });
+}

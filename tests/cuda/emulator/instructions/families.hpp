@@ -11,6 +11,8 @@ bool decode_float(Decoder& d, Statement& s);
 bool decode_integer(Decoder& d, Statement& s);
 bool decode_collective(Decoder& d, Statement& s);
 bool decode_matrix(Decoder& d, Statement& s);
+bool decode_pipeline(Decoder& d, Statement& s);
+bool decode_warpgroup(Decoder& d, Statement& s);
 
 // Steps that several families share.
 /// An instruction whose first slot is the address at which each lane touches so many bytes.

@@ -79,14 +79,8 @@ void load_matrices(const Instruction& i, Warp& warp) {
   }
 }
 
-void take_all(Statement& s, std::initializer_list<std::string_view> modifiers) {
-  for (const std::string_view modifier : modifiers) {
-    if (!s.take(modifier)) unsupported();
-  }
-}
-
 void decode_multiply(Decoder& d, Statement& s) {
-  take_all(s, {"sync", "aligned", "m16n8k16", "row", "col", "f32", "f32"});
+  s.take_all({"sync", "aligned", "m16n8k16", "row", "col", "f32", "f32"});
   const Type type = s.take_type();
   if (s.take_type() != type || type.width != 16) unsupported();
   std::vector<Value> values;
@@ -99,7 +93,7 @@ void decode_multiply(Decoder& d, Statement& s) {
 }
 
 void decode_load(Decoder& d, Statement& s) {
-  take_all(s, {"sync", "aligned", "m8n8", "b16"});
+  s.take_all({"sync", "aligned", "m8n8", "b16"});
   const int count = s.take_any({"x1", "x2", "x4"});
   if (count < 0 || s[0].parts.size() != 1U << count) unsupported();
   const Address address =

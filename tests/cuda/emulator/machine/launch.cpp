@@ -22,6 +22,7 @@ void Block::restart(uint64_t index) {
   position = position_in(launch.configuration.grid, index);
   live_threads_ = volume(launch.configuration.block);
   barriers_ = {};
+  pipelines.restart();
   std::ranges::fill(shared, std::byte{poison});
   races.barrier();
   for (Warp& warp : warps_) warp.restart();

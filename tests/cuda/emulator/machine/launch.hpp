@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "machine/memory.hpp"
+#include "machine/pipelines.hpp"
 #include "machine/races.hpp"
 #include "machine/warp.hpp"
 
@@ -76,6 +77,7 @@ class Block {
   Extent position{};
   std::vector<std::byte> shared;
   RaceCheck races;
+  Pipelines pipelines{shared};
 
  private:
   struct Barrier {

@@ -68,6 +68,8 @@ class Warp {
     uint32_t committed = 0;
   };
   std::array<Copies, warp_size> copies;
+  std::array<float, 256> left_piece{};  ///< The 16 by 16 of the wgmma under way.
+
   struct Tally {
     uint32_t threads = 0;
     uint32_t votes = 0;

@@ -161,10 +161,11 @@ void Decoder::decode_statement(Cursor& cursor) {
   // Any other guarded instruction is jumped over.
   if (guard) emit(branch_if<false>, {source(*guard)}).jumps = true;
   const size_t after_guard = kernel_.code.size();
-  const bool known = decode_access(*this, statement) || decode_conversion(*this, statement) ||
-                     decode_float(*this, statement) || decode_integer(*this, statement) ||
-                     decode_control(statement) || decode_collective(*this, statement) ||
-                     decode_matrix(*this, statement);
+  const bool known = decode_pipeline(*this, statement) || decode_access(*this, statement) ||
+                     decode_conversion(*this, statement) || decode_float(*this, statement) ||
+                     decode_integer(*this, statement) || decode_control(statement) ||
+                     decode_collective(*this, statement) || decode_matrix(*this, statement) ||
+                     decode_warpgroup(*this, statement);
   if (!known || !statement.exhausted()) unsupported();
   if (guard) kernel_.code[after_guard - 1].immediate = kernel_.code.size();
 }

@@ -167,6 +167,7 @@ Operand parse_operand(Cursor& cursor) {
   if (cursor.accept("(")) return parse_list(cursor, ")");
   if (cursor.accept("[")) {
     Operand address = parse_operand(cursor);
+    if (cursor.accept(",")) address = {.parts = {address, parse_operand(cursor)}};
     cursor.expect("]");
     return address;
   }
@@ -232,6 +233,12 @@ int Statement::take_any(std::initializer_list<std::string_view> modifiers) {
     ++index;
   }
   return -1;
+}
+
+void Statement::take_all(std::initializer_list<std::string_view> modifiers) {
+  for (const std::string_view modifier : modifiers) {
+    if (!take(modifier)) unsupported();
+  }
 }
 
 void Statement::ignore(std::initializer_list<std::string_view> prefixes) {

@@ -89,6 +89,8 @@ class Statement {
   bool take(std::string_view modifier);
   /// Takes the first of these that is present, and returns its index, or -1.
   int take_any(std::initializer_list<std::string_view> modifiers);
+  /// The statement is unsupported without any one of these.
+  void take_all(std::initializer_list<std::string_view> modifiers);
   /// Takes every modifier that starts with one of these.
   void ignore(std::initializer_list<std::string_view> prefixes);
   Type take_type();
