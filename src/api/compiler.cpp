@@ -47,6 +47,10 @@ Compiler::Compiler(const onnx::SourceModel& source, const LoadOptions& options, 
   checks_floats_ = options.check_floats.value_or(uses_status || is_reduced(options.precision));
   require<InputError>(checks_floats_ || !uses_status,
                       "the graph uses the float status, so check_floats cannot be off");
+  // On a GPU the launches that assign blame would double a small model's time. Effects cannot be repeated.
+  const auto is_pure = [](const onnx::SourceNode& node) { return node.effect == ops::Effect::none; };
+  if (checks_floats_ && !device.shares_host_memory() && std::ranges::all_of(nodes, is_pure))
+    usual_scrutiny_ = passes::Scrutiny::screen;
   for (const std::string& name : options.last_position) {
     const auto output = std::ranges::find(source.outputs, name, &TensorInfo::name);
     require<InputError>(output != source.outputs.end(), "last_position names {}, which is not an output",
@@ -55,23 +59,24 @@ Compiler::Compiler(const onnx::SourceModel& source, const LoadOptions& options, 
   }
 }
 
-std::shared_ptr<runtime::Function> Compiler::make_function(onnx::Part part, Carried carried) {
-  return std::make_shared<runtime::Function>([this, part = std::move(part), carried = std::move(carried)](
-                                                 std::span<const Tensor> examples, int earlier) {
+std::shared_ptr<runtime::Function> Compiler::make_function(onnx::Part part, Carried carried,
+                                                           passes::Scrutiny scrutiny) {
+  return std::make_shared<runtime::Function>([this, part = std::move(part), carried = std::move(carried),
+                                              scrutiny](std::span<const Tensor> examples, int earlier) {
     if (options_.log) options_.log("lowering a variant for" + describe(examples));
     try {
       ir::Module module(*this, earlier < variants_that_follow_branches ? Outlook::example : Outlook::general);
       expand(part, examples, module);
-      simplify(module);
-      return to_program(module, carried);
+      simplify(module, scrutiny);
+      return to_program(module, carried, scrutiny);
     } catch (const ModelError& error) {
       throw RunError(error.what());  // The model loaded, so it is these inputs that it cannot take.
     }
   });
 }
 
-void Compiler::lower_ahead(const onnx::Part& part, const Carried& carried, runtime::Function& function,
-                           bool is_loading) {
+void Compiler::lower_ahead(const onnx::Part& part, const Carried& carried, passes::Scrutiny scrutiny,
+                           runtime::Function& function, bool is_loading) {
   if (!has_ranks(part)) return;
   // An error may be the fault of an assumption, so only one that remains without any is the model's.
   for (const Outlook outlook : {Outlook::load, Outlook::certain}) {
@@ -79,8 +84,8 @@ void Compiler::lower_ahead(const onnx::Part& part, const Carried& carried, runti
     try {
       expand(part, {}, module);
       if (outlook == Outlook::certain || (module.wants_example() && !is_loading)) return;
-      simplify(module);
-      auto program = to_program(module, carried);
+      simplify(module, scrutiny);
+      auto program = to_program(module, carried, scrutiny);
       if (module.wants_example()) {
         provisional_ = std::move(program);
       } else {
@@ -101,8 +106,8 @@ std::string Compiler::inspect(const onnx::Part& part, Stage stage, bool dot,
   require<InputError>(!dot || stage != Stage::program, "only the imported and optimized graphs can be drawn");
   ir::Module module(*this, examples.empty() ? Outlook::load : Outlook::example);
   expand(part, examples, module);
-  if (stage != Stage::imported) simplify(module);
-  if (stage == Stage::program) return to_text(*to_program(module, {}));
+  if (stage != Stage::imported) simplify(module, usual_scrutiny_);
+  if (stage == Stage::program) return to_text(*to_program(module, {}, usual_scrutiny_));
   return dot ? to_dot(module) : to_text(module);
 }
 
@@ -120,7 +125,7 @@ void Compiler::expand(const onnx::Part& part, std::span<const Tensor> examples, 
   }
 }
 
-void Compiler::simplify(ir::Module& module) {
+void Compiler::simplify(ir::Module& module, passes::Scrutiny scrutiny) {
   passes::remove_dead_code(module);
   const passes::Exemptions exemptions =
       checks_floats_ ? passes::find_exemptions(module) : passes::Exemptions();
@@ -138,12 +143,13 @@ void Compiler::simplify(ir::Module& module) {
       return overflowed.contains(ir::token_of(label));
     }));
   }
-  if (checks_floats_) passes::watch_floats(module, exemptions);
+  if (checks_floats_) passes::watch_floats(module, exemptions, scrutiny);
 }
 
-std::shared_ptr<const runtime::Program> Compiler::to_program(ir::Module& module, const Carried& carried) {
-  const auto resume = [this](const ir::Resume& op) {
-    return make_function(std::any_cast<onnx::Part>(op.rest), {});
+std::shared_ptr<const runtime::Program> Compiler::to_program(ir::Module& module, const Carried& carried,
+                                                             passes::Scrutiny scrutiny) {
+  const auto resume = [this, scrutiny](const ir::Resume& op) {
+    return make_function(std::any_cast<onnx::Part>(op.rest), {}, scrutiny);
   };
   auto program = lower::lower(module, device_, {carried, resume});
   ++variants_lowered_;

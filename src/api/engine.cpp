@@ -87,6 +87,7 @@ Engine::Engine(const std::shared_ptr<const MappedFile>& file, std::optional<std:
   }
   if (!options_.failure_dump.empty())
     failure_dump_ = std::make_unique<observe::FailureDump>(options_.failure_dump);
+  plain_request_.scrutiny = compiler_.usual_scrutiny();
   function(plain_request_, true);
   for (const auto& [id, constant] : source_.constants) constant.weight->detach();
 }
@@ -170,8 +171,8 @@ std::shared_ptr<runtime::Function> Engine::function(const Request& request, bool
 
   // The usual case comes first, so that an odd first call does not choose the program for all the others.
   const onnx::Part whole = part(request);
-  auto function = compiler_.make_function(whole, request.carried);
-  compiler_.lower_ahead(whole, request.carried, *function, is_loading);
+  auto function = compiler_.make_function(whole, request.carried, request.scrutiny);
+  compiler_.lower_ahead(whole, request.carried, request.scrutiny, *function, is_loading);
 
   const std::lock_guard lock(mutex_);
   std::erase_if(functions_, [&](const auto& entry) { return is_stale(entry.first); });

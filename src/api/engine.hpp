@@ -15,6 +15,7 @@ struct Request {
   Carried carried;  ///< By positions in the two lists above.
   Watchers watchers;
   int generation = 0;  ///< Of the repairs.
+  passes::Scrutiny scrutiny{};
 
   bool operator==(const Request&) const = default;
 };

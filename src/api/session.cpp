@@ -67,13 +67,37 @@ const runtime::Program& Session::execute(const runtime::Supervision& supervision
   return executor_.run(*chosen.function, chosen.site, input_slots_, output_slots_, supervision);
 }
 
-/// Nothing is committed before a run ends, so one that needs a repair can simply start again.
+/// Gives null if the run is still to be done for blame. Where alarms keep coming, few runs are done twice.
+const runtime::Program* Session::execute_screened(const runtime::Supervision& supervision) {
+  constexpr int most_doublings = 8;
+  request_.scrutiny = engine_->compiler().usual_scrutiny();
+  if (request_.scrutiny != passes::Scrutiny::screen || runs_ < next_screened_run_ ||
+      !request_.watchers.empty())
+    return nullptr;
+  try {
+    const runtime::Program& program = execute(supervision);
+    if (!executor_.stream().take_alarm()) {
+      alarms_in_a_row_ = 0;
+      return &program;
+    }
+  } catch (const RunError&) {  // An infinity may have become an index or a size.
+    if (!executor_.stream().take_alarm()) throw;
+  }
+  next_screened_run_ = runs_ + (int64_t{1} << alarms_in_a_row_);
+  alarms_in_a_row_ = std::min(alarms_in_a_row_ + 1, most_doublings);
+  return nullptr;
+}
+
+/// Nothing is committed before a run ends, so one that needs blame or a repair can simply start again.
 const runtime::Program& Session::execute_checked(runtime::Supervision supervision) {
+  request_.generation = engine_->compiler().repairs().generation();
+  if (const runtime::Program* program = execute_screened(supervision)) return *program;
+  request_.scrutiny = passes::Scrutiny::blame;
   const std::function<void()> stop_for_repair = [this] {
     require<RunError>(!needs_repair(), "the run needs a repair");
   };
   if (engine_->repairs_overflows()) supervision.before_effects = &stop_for_repair;
-  for (request_.generation = engine_->compiler().repairs().generation();;) {
+  for (;;) {
     executor_.write_status(status.device);
     try {
       const runtime::Program& program = execute(supervision);
@@ -96,6 +120,7 @@ bool Session::needs_repair() {
 
 /// Returns false, and leaves the status as it was, if the run has overflowed in a way that can be repaired.
 bool Session::take_status() {
+  executor_.stream().take_alarm();  // Some kernels raise it whatever the scrutiny.
   math::StickyStatus found = executor_.read_status();
   if (found.fault_count > 0 && needs_repair()) return false;
   const bool is_new_nan = found.nan_came_first && !status.device.nan_came_first;

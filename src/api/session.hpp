@@ -48,6 +48,7 @@ class Session {
   void gather_outputs(const NamedTensors& inputs, const RunOptions& options);
   Entry& entry();
   const runtime::Program& execute(const runtime::Supervision& supervision);
+  const runtime::Program* execute_screened(const runtime::Supervision& supervision);
   const runtime::Program& execute_checked(runtime::Supervision supervision);
   bool needs_repair();
   bool take_status();
@@ -66,6 +67,8 @@ class Session {
   std::vector<State*> state_of_output_;
   std::vector<std::unique_ptr<Entry>> entries_;
   int64_t runs_ = 0;
+  int64_t next_screened_run_ = 0;
+  int alarms_in_a_row_ = 0;
 
   // These belong to the run under way, and keep their memory for the next.
   std::vector<runtime::Slot> fed_;

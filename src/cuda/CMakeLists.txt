@@ -10,7 +10,7 @@ add_custom_command(OUTPUT embedded_headers.cpp
   DEPENDS embed.cmake ${paths} VERBATIM)
 
 supple_layer(cuda_objects
-  SOURCES compiler.cpp contests.cpp device.cpp driver.cpp embedded_headers.cpp gpu.cpp graph.cpp indexing.cpp lanes.cpp
+  SOURCES bundles.cpp compiler.cpp contests.cpp device.cpp digest.cpp driver.cpp embedded_headers.cpp gpu.cpp graph.cpp indexing.cpp lanes.cpp
           launch.cpp lines.cpp map.cpp moves.cpp pool.cpp positions.cpp rows.cpp script.cpp services.cpp status.cpp
           stream.cpp stream_launches.cpp tape.cpp uploads.cpp walk.cpp work.cpp
   USES supple_runtime xxhash::xxhash nvidia::headers nvidia::nvtx nvidia::nvrtc ${CMAKE_DL_LIBS})

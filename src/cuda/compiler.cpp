@@ -1,9 +1,7 @@
 #include "cuda/compiler.hpp"
 
-#define XXH_INLINE_ALL
 #include <nvrtc.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -13,6 +11,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "cuda/digest.hpp"
 
 namespace supple::cuda {
 namespace {
@@ -24,8 +23,8 @@ void check(nvrtcResult result) {
 }
 
 std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  const auto [high, low] = Digest::of(std::as_bytes(std::span(bytes)));
+  return fmt::format("{:016x}{:016x}", high, low);
 }
 
 /// Stands for the headers and for NVRTC's version.
@@ -128,7 +127,8 @@ Target target_for(int compute_capability) {
 
 std::string compile(const Source& source, Target target) {
   const std::string architecture =
-      fmt::format("-arch={}_{}", target.is_native ? "sm" : "compute", target.architecture);
+      fmt::format("-arch={}_{}{}", target.is_native ? "sm" : "compute", target.architecture,
+                  target.architecture == 90 ? "a" : "");  // Only 90a has warpgroups.
   const std::vector<const char*> options{architecture.c_str(), "-std=c++20", "-default-device"};
   const std::string text = source.text();
   std::string key = toolchain() + text;

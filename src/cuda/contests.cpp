@@ -78,7 +78,8 @@ struct Contests::Ring {
     return their_time < winning_ratio * our_time;
   }
 
-  static constexpr Control idle{.has_failed = 1};  // So that no kernel reports what the zeros make it do.
+  static constexpr Control idle{.has_failed = 1,
+                                .has_alarm = 1};  // So that no kernel reports what the zeros make it do.
 
   Device& device;
   CUcontext context;

@@ -5,6 +5,7 @@
 #include <supple/plugin.h>
 
 #include "base/error.hpp"
+#include "cuda/bundles.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/stream.hpp"
 #include "runtime/custom_kernels.hpp"
@@ -65,7 +66,8 @@ SharedFunction Device::function(Source source) {
   return function;
 }
 
-void Device::finish_preparing() {
+void Device::finish_preparing(runtime::Program& program) {
+  for (runtime::Region& region : program.regions) form_bundles(region, *this);
   // They stay listed meanwhile, so that another thread which needs some of them waits for them too.
   std::unique_lock lock(mutex_);
   const std::vector functions(unloaded_.begin(), unloaded_.end());

@@ -52,7 +52,7 @@ class Device final : public runtime::Device {
 
   std::string name() const override;
   const runtime::KernelRegistry& kernels() const override { return kernels_; }
-  void finish_preparing() override;
+  void finish_preparing(runtime::Program& program) override;
   std::unique_ptr<runtime::Stream> make_stream() override;
   int gpu() const override { return gpu_.number; }
   bool shares_host_memory() const override { return false; }

@@ -23,6 +23,9 @@ struct Properties {
   int multiprocessors = 0;
   int shared_bytes = 0;  ///< The most for one block.
   int l2_bytes = 0;
+
+  /// Whether four warps can multiply together, straight from shared memory.
+  bool has_warpgroups() const { return compute_capability / 10 == 9; }
 };
 
 /// The GPUs of compute capability 8.0 and up. Throws `DeviceError` if the driver has none at all.

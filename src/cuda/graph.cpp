@@ -26,18 +26,27 @@ class Builder {
   int add_plan(const runtime::Leg& leg, int offset) {
     const PlanScript& script = PlanScript::of(leg);
     const runtime::Plan& plan = *leg.plan;
-    const auto rival = [&](std::size_t i) { return is_plain_ ? script.rival(i) : nullptr; };
+    const auto rival = [&](const PlanScript::Group& group) {
+      return is_plain_ ? script.rival(group) : nullptr;
+    };
+    std::vector<std::vector<runtime::Use>> uses;
     std::vector<Claimant> claimants;
-    for (std::size_t i = 0; i < plan.kernels.size(); ++i) {
-      const Work* work = work_of(plan.kernels[i]);
-      claimants.push_back({plan.launches[i]->uses,
-                           work == nullptr || work->uses_scratch || rival(i) != nullptr,
-                           plan.launches[i]->touches_status, work == nullptr || work->is_ordered});
+    for (const PlanScript::Group& group : script.groups) {
+      std::vector<runtime::Use>& all = uses.emplace_back();
+      Claimant& claimant = claimants.emplace_back(Claimant{.uses_scratch = rival(group) != nullptr});
+      for (int i = group.first; i < group.end; ++i) {
+        const Work* work = work_of(plan.kernels[i]);
+        std::ranges::copy(plan.launches[i]->uses, std::back_inserter(all));
+        claimant.uses_scratch |= work == nullptr || work->uses_scratch;
+        claimant.touches_status |= plan.launches[i]->touches_status;
+        claimant.is_ordered |= work == nullptr || work->is_ordered;
+      }
+      claimant.uses = all;
     }
     const Lanes lanes = assign_lanes(claimants);
 
     const Nodes before = ends_;
-    std::vector<Nodes> ends;  // Of each kernel, which passes on its predecessors if it has no steps.
+    std::vector<Nodes> ends;  // Of each group, which passes on its predecessors if it has no steps.
     const auto gather = [&](const std::vector<int>& kernels) {
       ends_ = kernels.empty() ? before : Nodes();
       for (const int kernel : kernels) {
@@ -46,17 +55,17 @@ class Builder {
         }
       }
     };
-    for (std::size_t i = 0; i < plan.kernels.size(); ++i) {
-      gather(lanes.predecessors[i]);
-      if (rival(i) != nullptr) {
+    for (const PlanScript::Group& group : script.groups) {
+      gather(lanes.predecessors[ends.size()]);
+      if (rival(group) != nullptr) {
         add_captured([&, scratch = stream_.rival_scratch()] {
-          rival(i)->launch(stream_.handle(), reinterpret_cast<std::byte*>(run_.workspace), scratch);
+          rival(group)->launch(stream_.handle(), reinterpret_cast<std::byte*>(run_.workspace), scratch);
         });
-      } else if (const Work* work = work_of(plan.kernels[i])) {
-        for (const Step& step : work->steps)
-          add_step(step, offset + script.offsets[i], token_of(*plan.launches[i]));
+      } else if (work_of(plan.kernels[group.first]) != nullptr) {
+        for (const Cue& cue : script.cues(group)) add_step(cue, offset);
       } else {
-        add_captured([&] { stream_.call_application(plan.kernels[i], *plan.launches[i]); });
+        add_captured(
+            [&] { stream_.call_application(plan.kernels[group.first], *plan.launches[group.first]); });
       }
       ends.push_back(ends_);
     }
@@ -70,10 +79,10 @@ class Builder {
       if (leg.plan != nullptr) {
         add_plan(leg, step.offset);
       } else if (ways.empty()) {
-        add_step(step, 0, loop);
+        add_step({step, loop});
       } else {
         const CUgraphConditionalHandle condition = make_condition(0);
-        add_step(step, 0, condition);
+        add_step({step, condition});
         const CUgraph* bodies = add_conditional(CU_GRAPH_COND_TYPE_SWITCH, condition, ways.size());
         for (const CourseScript::Parts& way : ways) inside(*bodies++).add_parts(way);
       }
@@ -107,10 +116,10 @@ class Builder {
     ends_ = {{node, is_ours}};
   }
 
-  void add_step(const Step& step, int offset, std::uint64_t token) {
+  void add_step(const Cue& cue, int offset = 0) {
+    const Step& step = cue.step;
     const std::byte* arguments = arguments_ + offset + step.offset;
-    Run run = run_;
-    run.token = token;
+    Run run = cue.completed(run_, arguments_ + offset);
     void* values[] = {static_cast<void*>(&arguments), &run};
     CUgraphNodeParams parameters{.type = CU_GRAPH_NODE_TYPE_KERNEL};
     parameters.kernel = {step.function->handle, step.grid.x, step.grid.y, step.grid.z, step.threads, 1, 1,

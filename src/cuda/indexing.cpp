@@ -44,6 +44,8 @@ class Gather {
 
   void bind(const Parameters& gather, Steps& steps) const { launch_route(function_, gather, count_, steps); }
 
+  SharedFunction body() const { return function_; }
+
  private:
   int count_;
   SharedFunction function_;

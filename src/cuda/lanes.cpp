@@ -27,10 +27,13 @@ struct Touches {
   Clock touched{};
 };
 
+Resource resource_of(const runtime::Use& use) {
+  return {use.base, use.base == runtime::workspace_base ? use.offset : 0};
+}
+
 std::vector<std::pair<Resource, bool>> resources_of(const Claimant& launch) {
   std::vector<std::pair<Resource, bool>> resources;
-  for (const runtime::Use& use : launch.uses)
-    resources.push_back({{use.base, use.base == runtime::workspace_base ? use.offset : 0}, use.written});
+  for (const runtime::Use& use : launch.uses) resources.emplace_back(resource_of(use), use.written);
   if (launch.uses_scratch) resources.emplace_back(scratch, true);
   if (launch.touches_status || launch.is_ordered) resources.emplace_back(status, true);
   return resources;
@@ -59,6 +62,12 @@ std::vector<int> latest(const Clock& clock, const std::vector<Clock>& clocks) {
 }
 
 }  // namespace
+
+bool conflict(std::span<const runtime::Use> a, std::span<const runtime::Use> b) {
+  return std::ranges::find_first_of(a, b, [](const runtime::Use& x, const runtime::Use& y) {
+           return (x.written || y.written) && resource_of(x) == resource_of(y);
+         }) != a.end();
+}
 
 Lanes assign_lanes(std::span<const Claimant> launches) {
   Lanes lanes;

@@ -15,6 +15,9 @@ struct Claimant {
   bool is_ordered = false;  ///< Whether it follows the one before it, and the others of its kind.
 };
 
+/// Whether one of two launches writes what the other touches.
+bool conflict(std::span<const runtime::Use> a, std::span<const runtime::Use> b);
+
 /// Launches spread over a few parallel streams.
 struct Lanes {
   int count = 0;

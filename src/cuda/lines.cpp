@@ -78,6 +78,8 @@ struct Reduce {
     launch(function, arguments, steps);
   }
 
+  SharedFunction body() const { return function; }
+
   SharedFunction function;
 };
 

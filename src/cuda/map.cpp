@@ -36,6 +36,8 @@ class Map {
     return fmt::format("tape={} sizes={}", formulas, to_string({map.sizes.begin(), map.sizes.end()}));
   }
 
+  SharedFunction body() const { return function_; }
+
  private:
   TapeCode tape_;
   int count_;

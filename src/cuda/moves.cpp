@@ -38,6 +38,8 @@ class Copy {
     append_operand(steps, copy.target);
   }
 
+  SharedFunction body() const { return copy_; }
+
  private:
   void bind_transpose(const Parameters& copy, Steps& steps) const {
     const int64_t rows = copy.sizes[row_axis_];
@@ -74,6 +76,8 @@ struct Write {
     for (const int64_t value : write.values) steps.append(value);
   }
 
+  SharedFunction body() const { return function; }
+
   SharedFunction function;
 };
 
@@ -85,6 +89,8 @@ struct Iota {
   void bind(const Parameters& iota, Steps& steps) const {
     steps.launch(function, steps.blocks_for_threads(iota.count), WriteArguments{iota.output, iota.count});
   }
+
+  SharedFunction body() const { return function; }
 
   SharedFunction function;
 };

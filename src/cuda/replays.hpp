@@ -9,11 +9,11 @@ namespace supple::cuda {
 
 /// What all the scripts with one key share in one context.
 struct Replay {
-  Memory arguments;         ///< On the GPU.
-  Digest contents;          ///< Of those.
-  Graph graph;              ///< None until the key returns.
-  Run run;                  ///< That the graph holds.
-  bool is_refused = false;  ///< Whether a graph could not be built.
+  Memory arguments;              ///< On the GPU.
+  std::vector<Digest> contents;  ///< Of each passage there.
+  Graph graph;                   ///< None until the key returns.
+  Run run;                       ///< That the graph holds.
+  bool is_refused = false;       ///< Whether a graph could not be built.
   std::uint64_t last_use = 0;
 };
 

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/stream.hpp"
+#include "math/findings.hpp"
 #include "runtime/executor.hpp"
 
 namespace supple::cuda {
@@ -66,7 +67,9 @@ class Settle {
  public:
   using Parameters = math::Settle;
 
-  Settle(const Parameters& settle, Device& device) : function_(device.function({header, "settle"})) {
+  Settle(const Parameters& settle, Device& device)
+      : only_alarms_(!settle.results.empty() && (settle.results[0].watch & math::only_alarms) != 0),
+        function_(device.function({header, only_alarms_ ? "screen" : "settle"})) {
     for (const Parameters::Constant& constant : settle.constants) constant_kinds_ |= kinds_in(constant);
   }
 
@@ -77,7 +80,7 @@ class Settle {
     };
     std::vector<Parameters::Result> all(settle.results.begin(), settle.results.end());
     std::ranges::stable_partition(all, std::not_fn(is_scanned));
-    steps.keep_order();
+    if (!only_alarms_) steps.keep_order();
     std::span rest(all);
     do {
       const std::span results = rest.first(std::min<std::size_t>(rest.size(), most_results));
@@ -95,7 +98,10 @@ class Settle {
     } while (!rest.empty());
   }
 
+  SharedFunction body() const { return only_alarms_ ? function_ : nullptr; }
+
  private:
+  bool only_alarms_;
   SharedFunction function_;
   std::uint32_t constant_kinds_ = 0;
 };

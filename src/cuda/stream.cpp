@@ -60,10 +60,19 @@ void* Stream::native_handle() { return queue(); }
 
 void Stream::wait_for(void* native_stream) {
   const Current current(gpu_.context);
+  if (cuStreamQuery(static_cast<CUstream>(native_stream)) == CUDA_SUCCESS) return;
   mark_busy();
   check(cuEventRecord(caller_done_.get(), static_cast<CUstream>(native_stream)),
         "following the caller's stream");
   check(cuStreamWaitEvent(handle(), caller_done_.get(), 0), "following the caller's stream");
+}
+
+bool Stream::take_alarm() {
+  if (signals().has_alarm == 0) return false;
+  constexpr std::uint32_t no = 0;
+  signals().has_alarm = no;
+  gpu_.write(control_.get() + offsetof(Control, has_alarm), &no, sizeof no);
+  return true;
 }
 
 void Stream::synchronize() {

@@ -7,11 +7,6 @@
 
 namespace supple::cuda {
 
-/// What a kernel that fails gives back, to be known by.
-inline std::uint64_t token_of(const runtime::Launch& launch) {
-  return reinterpret_cast<std::uintptr_t>(&launch);
-}
-
 /// A CUDA stream. stream.cpp has its waiting and its transfers, and stream_launches.cpp the rest.
 class Stream final : public runtime::Stream {
  public:
@@ -33,6 +28,7 @@ class Stream final : public runtime::Stream {
   void synchronize() override;
   void abandon() noexcept override;
   void wait_for(void* native_stream) override;
+  bool take_alarm() override;
   Manner run(const runtime::Leg& leg) override;
   bool run(const runtime::Course& course) override;
   void start_timing(const std::string& label) override;
@@ -60,7 +56,7 @@ class Stream final : public runtime::Stream {
   Run prepare_run(const runtime::Frame& frame, bool draws);
   void provide_arguments(Replay& replay, const Script& script);
   void launch_directly(const runtime::Leg& leg, const PlanScript& script, const std::byte* arguments,
-                       Run run);
+                       const Run& run);
   void launch_step(const Step& step, const std::byte* arguments, const Run& run);
   /// Returns false if there can be none.
   bool provide_graph(Replay& replay, const Run& run, const std::function<Graph()>& build);

@@ -39,10 +39,12 @@ Run Stream::prepare_run(const runtime::Frame& frame, bool draws) {
 }
 
 void Stream::provide_arguments(Replay& replay, const Script& script) {
-  if (!replay.arguments) replay.arguments = gpu_.memory.allocate(std::ssize(script.arguments));
-  if (replay.contents == script.contents) return;
-  write(replay.arguments.get(), script.arguments.data(), std::ssize(script.arguments));
-  replay.contents = script.contents;
+  if (!replay.arguments) replay.arguments = gpu_.memory.allocate(script.bytes);
+  replay.contents.resize(script.passages.size());
+  for (Digest* held = replay.contents.data(); const auto& [bytes, digest, offset] : script.passages) {
+    if (*held != digest) write(replay.arguments.get() + offset, bytes.data(), std::ssize(bytes));
+    *held++ = digest;
+  }
 }
 
 void Stream::launch_step(const Step& step, const std::byte* arguments, const Run& run) {
@@ -94,18 +96,18 @@ std::byte* Stream::rival_scratch() {
 }
 
 void Stream::launch_directly(const runtime::Leg& leg, const PlanScript& script, const std::byte* arguments,
-                             Run run) {
+                             const Run& run) {
   const runtime::Plan& plan = *leg.plan;
-  for (std::size_t i = 0; i < plan.kernels.size(); ++i) {
-    if (const Rival* rival = script.rival(i); rival != nullptr && rival_scratch_) {
+  for (const PlanScript::Group& group : script.groups) {
+    if (const Rival* rival = script.rival(group); rival != nullptr && rival_scratch_) {
       rival->launch(queue(), reinterpret_cast<std::byte*>(run.workspace), rival_scratch_.get());
-    } else if (const Work* work = work_of(plan.kernels[i])) {
-      run.token = token_of(*plan.launches[i]);
-      for (const Step& step : work->steps) launch_step(step, arguments + script.offsets[i], run);
+    } else if (work_of(plan.kernels[group.first]) != nullptr) {
+      for (const Cue& cue : script.cues(group))
+        launch_step(cue.step, arguments, cue.completed(run, arguments));
     } else {
-      call_application(plan.kernels[i], *plan.launches[i]);
+      call_application(plan.kernels[group.first], *plan.launches[group.first]);
     }
-    pace(plan.registers[plan.launches[i]->work]);
+    for (int i = group.first; i < group.end; ++i) pace(plan.registers[plan.launches[i]->work]);
   }
 }
 
@@ -120,7 +122,7 @@ Stream::Manner Stream::run(const runtime::Leg& leg) {
   provide_arguments(*replay, script);
   // One launch is no quicker as a graph.
   const bool is_worth_a_graph =
-      (leg.plan->kernels.size() > 1 || !script.winners().empty()) && leg.plan->work <= most_queued_work;
+      (script.groups.size() > 1 || !script.winners().empty()) && leg.plan->work <= most_queued_work;
   const std::byte* arguments = replay->arguments.get();
   if (!has_returned || !is_worth_a_graph ||
       !provide_graph(*replay, run, [&] { return build_graph(leg, arguments, run, *this); })) {

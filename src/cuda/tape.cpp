@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "math/findings.hpp"
 
 namespace supple::cuda {
 namespace {
@@ -57,9 +58,9 @@ std::string statements(const math::Tape& tape) {
           fmt::format("    if (v{} == 0) fail(run, Failure::division_by_zero);\n", instruction.operands[1]);
     text += fmt::format("    const {} v{} = {};\n", type_name(instruction.type), types.size(),
                         expression(instruction, types));
-    if (instruction.watch != 0) {
+    if (const int kinds = instruction.watch & math::non_finite; kinds != 0) {
       const std::string operands = operand_list(instruction);
-      text += fmt::format("    watcher.template see<{}, {}, {}>(v{}{}{});\n", instruction.watch, step,
+      text += fmt::format("    watcher.template see<{}, {}, {}>(v{}{}{});\n", kinds, step,
                           instruction.formula == Formula::Watch, types.size(), operands.empty() ? "" : ", ",
                           operands);
     }
@@ -87,12 +88,14 @@ std::string type_name(DataType type) {
 }
 
 TapeCode::TapeCode(const math::Tape& tape, Device& device) {
-  const bool is_watched = std::ranges::any_of(tape.instructions, &Instruction::watch);
+  const bool blames = std::ranges::any_of(tape.instructions, [](const Instruction& instruction) {
+    return instruction.watch != 0 && (instruction.watch & math::only_alarms) == 0;
+  });
   if (!tape.instructions.empty()) {
-    inputs = static_cast<int>(tape.inputs.size) - (is_watched ? 1 : 0);
+    inputs = static_cast<int>(tape.inputs.size) - (blames ? 1 : 0);
     result = tape.instructions.back().type;
   }
-  if (is_watched) {
+  if (blames) {
     std::vector<math::Origin> origins;
     for (const Instruction& instruction : tape.instructions) origins.push_back(instruction.origin);
     origins_ = device.store(static_cast<const void*>(origins.data()),
@@ -101,24 +104,39 @@ TapeCode::TapeCode(const math::Tape& tape, Device& device) {
 
   std::string parameters;
   std::string loads;
+  std::string members;
+  std::string fetches;
+  std::string others;
   for (int input = 0; input < inputs; ++input) {
     const std::string type = type_name(tape.instructions.empty() ? result : tape.inputs[input]);
     parameters += fmt::format(", {} v{}", type, input);
     loads += fmt::format(", source.template load<{}, count, {}>()", type, input);
+    if (input == 0) continue;
+    members += fmt::format("    Fetched<{}, count> v{};\n", type, input);
+    fetches += fmt::format(" v{1} = source.template load<{0}, count, {1}>();", type, input);
+    others += fmt::format(", v{}", input);
   }
   definition = fmt::format(R"(struct Tape {{
   using Result = {};
   static constexpr int inputs = {};
-  static constexpr bool is_watched = {};
+  static constexpr bool blames = {};
   static Result compute(const Run& run, auto& watcher{}) {{
 {}  }}
   template <int count>
   static Pack<Result, count> evaluate(const Run& run, const math::Origin* origins, const auto& source) {{
     return compute_packs<Tape, count>(run, origins{});
   }}
+  template <int count>
+  struct Others {{
+{}    void fetch(const auto& source) {{{} }}
+    Pack<Result, count> evaluate(const Run& run, const math::Origin* origins, const auto& first) const {{
+      return compute_packs<Tape, count>(run, origins, first{});
+    }}
+  }};
 }};
 )",
-                           type_name(result), inputs, is_watched, parameters, statements(tape), loads);
+                           type_name(result), inputs, blames, parameters, statements(tape), loads, members,
+                           fetches, others);
 }
 
 }  // namespace supple::cuda

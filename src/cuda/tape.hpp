@@ -17,6 +17,11 @@ std::string word_name(int width);
 ///       static constexpr int inputs = 2;
 ///       template <int count>
 ///       static Pack<Result, count> evaluate(const Run&, const math::Origin* origins, const auto& source);
+///       template <int count>
+///       struct Others {  // All inputs but the first, so that an epilogue can ask for them early.
+///         void fetch(const auto& source);
+///         Pack<Result, count> evaluate(const Run&, const math::Origin* origins, const auto& first) const;
+///       };
 ///     };
 ///
 /// `source.template load<T, count, input>()` gives `count` elements of an input. Each must be a true one, or
@@ -29,7 +34,7 @@ struct TapeCode {
   int inputs = 1;  ///< Without the float status, which comes last and is found through the run.
   DataType result = DataType::float32;
 
-  /// For `evaluate`. They are on the GPU, and null unless the tape is watched.
+  /// For `evaluate`. They are on the GPU, and null unless the tape blames its nodes.
   const math::Origin* origins() const { return reinterpret_cast<const math::Origin*>(origins_.get()); }
 
  private:

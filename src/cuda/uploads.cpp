@@ -6,6 +6,13 @@
 #include "cuda/launch.hpp"
 
 namespace supple::cuda {
+namespace {
+
+bool follows(const Parcel& first, const Parcel& second) {
+  return first.target + first.bytes == second.target && first.source + first.bytes == second.source;
+}
+
+}  // namespace
 
 Uploads::Uploads(Gpu& gpu) : gpu_(gpu), pinned_(gpu.pinned.allocate(capacity)) {}
 
@@ -20,7 +27,12 @@ bool Uploads::must_precede(const std::byte* target, int64_t bytes) const {
 void Uploads::add(std::byte* target, const void* host, int64_t bytes) {
   std::byte* staged = take(bytes);
   std::memcpy(staged, host, bytes);
-  waiting_.push_back({reinterpret_cast<char*>(target), reinterpret_cast<char*>(staged), bytes});
+  const Parcel parcel{reinterpret_cast<char*>(target), reinterpret_cast<char*>(staged), bytes};
+  if (!waiting_.empty() && follows(waiting_.back(), parcel)) {
+    waiting_.back().bytes += bytes;
+  } else {
+    waiting_.push_back(parcel);
+  }
 }
 
 bool Uploads::send(CUstream stream) {

@@ -33,7 +33,7 @@ class Uploads {
 
  private:
   static constexpr int64_t capacity = 2 * largest;
-  static constexpr int64_t max_parcels = 64;
+  static constexpr int64_t max_parcels = 256;
 
   Gpu& gpu_;
   Memory pinned_;

@@ -22,8 +22,10 @@ math::Array<T> kept(const std::vector<T>& values, runtime::Binder& binder) {
 
 }  // namespace
 
+void Steps::align() { bytes_.resize(divide_up(std::ssize(bytes_), argument_alignment) * argument_alignment); }
+
 Step& Steps::launch(const SharedFunction& function, Grid grid) {
-  bytes_.resize(divide_up(std::ssize(bytes_), argument_alignment) * argument_alignment);
+  align();
   return steps_.emplace_back(Step{function.get(), grid, static_cast<unsigned>(function->source.threads),
                                   static_cast<unsigned>(function->source.shared_bytes),
                                   static_cast<int>(bytes_.size())});
@@ -51,9 +53,11 @@ runtime::BoundKernel Kernel::bind(const void* parameters, runtime::Binder& binde
   Steps steps(binder, properties_);
   steps.bytes_.reserve(usual_bytes);
   add_steps(parameters, steps);
-  return {launch_work, new (binder.table<Work>(1))
-                           Work{this, parameters, kept(steps.steps_, binder), kept(steps.bytes_, binder),
-                                steps.uses_scratch_, steps.is_ordered_, steps.draws_}};
+  steps.align();  // So that the arguments of neighbours are uploaded as one piece.
+  return {launch_work,
+          new (binder.table<Work>(1)) Work{this, parameters, kept(steps.steps_, binder),
+                                           kept(steps.bytes_, binder), Digest::of(steps.bytes_), steps.row_,
+                                           steps.uses_scratch_, steps.is_ordered_, steps.draws_}};
 }
 
 std::string Kernel::describe(const void* args, runtime::Stream& stream) const {

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "cuda/device.hpp"
+#include "cuda/digest.hpp"
 #include "cuda/kernels/run.hpp"
 
 namespace supple::cuda {
@@ -31,6 +32,13 @@ struct Step {
 
 /// Arguments start on multiples of this.
 inline constexpr int argument_alignment = 16;
+
+/// One row that a norm makes, or that a product could make itself in that norm's place.
+struct NormedRow {
+  math::Address address;  ///< Absent if there is none.
+  int64_t columns = 0;
+  bool is_made = false;
+};
 
 /// Collects the steps of one kernel for one shape. They run in turn.
 class Steps {
@@ -72,9 +80,13 @@ class Steps {
   void keep_order() { is_ordered_ = true; }
   /// Says that the kernel takes the run's next random draw.
   void draw() { draws_ = is_ordered_ = true; }
+  /// For a kernel of one step.
+  void declare(const NormedRow& row) { row_ = row; }
 
  private:
   friend class Kernel;
+
+  void align();
 
   runtime::Binder& binder_;
   const Properties& properties_;
@@ -83,6 +95,7 @@ class Steps {
   bool uses_scratch_ = false;
   bool is_ordered_ = false;
   bool draws_ = false;
+  NormedRow row_;
 };
 
 class Kernel;
@@ -93,6 +106,8 @@ struct Work {
   const void* parameters = nullptr;
   math::Array<Step> steps;
   math::Array<std::byte> arguments;
+  Digest digest;  ///< Of those.
+  NormedRow row;
   bool uses_scratch = false;
   bool is_ordered = false;
   bool draws = false;
@@ -100,6 +115,14 @@ struct Work {
 
 /// Null for a kernel that calls the application.
 const Work* work_of(const runtime::BoundKernel& bound);
+
+/// A kernel's place among neighbours that may be launched as one: see bundles.hpp.
+struct Membership {
+  SharedFunction bundle;  ///< Null if it has none.
+  int first = 0;          ///< The number of the first of those launches in their region.
+  int body = 0;
+  int strand = 0;  ///< Members of different strands are independent.
+};
 
 class Kernel : public runtime::Kernel {
  public:
@@ -110,6 +133,10 @@ class Kernel : public runtime::Kernel {
 
   /// Asked for shapes that keep returning, if the launch touches only weights and the workspace.
   virtual std::optional<Challenge> challenge(const void* parameters) const = 0;
+  /// Null unless it can be part of a bundle.
+  virtual const Function* body() const = 0;
+
+  Membership membership;
 
  private:
   virtual void add_steps(const void* parameters, Steps& steps) const = 0;
@@ -125,6 +152,7 @@ class Kernel : public runtime::Kernel {
 ///     void bind(const Parameters&, Steps&) const;       // Once per shape.
 ///     std::string describe(const Parameters&, runtime::Stream&) const;  // Optional: more for the trace.
 ///     std::optional<Challenge> challenge(const Parameters&) const;      // Optional: see contests.hpp.
+///     SharedFunction body() const;                      // Optional: see bundles.hpp.
 ///
 /// The constructor sees each address's type, and whether it is absent. See also `runtime::KernelRegistry`.
 template <class K>
@@ -152,6 +180,11 @@ class KernelOf final : public Kernel {
   std::optional<Challenge> challenge([[maybe_unused]] const void* parameters) const override {
     if constexpr (requires { &K::challenge; }) return kernel_.challenge(typed(parameters));
     return std::nullopt;
+  }
+
+  const Function* body() const override {
+    if constexpr (requires { &K::body; }) return kernel_.body().get();
+    return nullptr;
   }
 
   K kernel_;

@@ -233,7 +233,7 @@ void assemble(Draft& draft, runtime::Device& device) {
     region.id = id;
     RegionAssembler(draft, draft.regions[id++], region, device).run();
   }
-  device.finish_preparing();
+  device.finish_preparing(draft.program);
 }
 
 std::string join(const ir::Origins& origins) {

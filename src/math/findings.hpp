@@ -6,6 +6,10 @@
 
 namespace supple::math {
 
+/// Among the kinds that an instruction or a `Settle` watches for: a value of those kinds only raises the
+/// stream's alarm, and the float status is not touched.
+inline constexpr std::uint8_t only_alarms = 8;
+
 /// What one instruction of a tape has made, that is not finite.
 struct Finding {
   std::uint32_t doubts = 0;  ///< Kinds of value among the kernel's own sums.

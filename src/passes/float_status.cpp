@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/build.hpp"
+#include "math/findings.hpp"
 
 namespace supple::passes {
 namespace {
@@ -28,15 +29,31 @@ bool narrows(const Node& node) {
 
 bool may_be_float(Value x) { return x && (x.opaque() || is_float(x.type())); }
 
+/// What is not finite stays so through sums, products and casts, so only the last of those needs a look.
+void keep_only_alarms(Tape& tape, std::size_t input_count) {
+  for (const math::Instruction& step : tape) {
+    const bool hands_on = step.formula == Formula::Add || step.formula == Formula::Sub ||
+                          step.formula == Formula::Mul || step.formula == Formula::Cast;
+    if (!hands_on || step.watch != math::non_finite) continue;
+    for (const std::size_t operand : std::span(step.operands, math::info_of(step.formula).arity)) {
+      if (operand >= input_count) tape[operand - input_count].watch = 0;
+      if (operand == 0 && tape[0].formula == Formula::Watch) tape[0].watch = 0;
+    }
+  }
+  for (math::Instruction& step : tape) step.watch |= step.watch != 0 ? math::only_alarms : 0;
+}
+
 class Watcher {
  public:
-  Watcher(Module& module, const Exemptions& exemptions) : module_(module), exemptions_(exemptions) {}
+  Watcher(Module& module, const Exemptions& exemptions, Scrutiny scrutiny)
+      : module_(module), exemptions_(exemptions), screens_(scrutiny == Scrutiny::screen) {}
 
   void watch(Graph& graph) {
     const std::vector<Node*> nodes = std::move(graph.nodes);
     graph.nodes.clear();
     const Module::Scope scope(module_, graph);
-    if (!status_) status_ = module_.add_value(&module_.emit(StatusArea{}, {}), DataType::uint8, {});
+    if (!status_ && !screens_)
+      status_ = module_.add_value(&module_.emit(StatusArea{}, {}), DataType::uint8, {});
     for (Node* node : nodes) {
       for (Graph& nested : node->graphs) watch(nested);
       graph.nodes.push_back(node);
@@ -52,7 +69,8 @@ class Watcher {
   }
 
   Settle::Result result(Evidence source, math::Origin origin) const {
-    return {source, kinds_for(origin), origin};
+    return {source, static_cast<std::uint8_t>(kinds_for(origin) | (screens_ ? math::only_alarms : 0)),
+            origin};
   }
 
   template <class Op>
@@ -63,8 +81,9 @@ class Watcher {
       if (op.reducer && *op.reducer <= math::Reducer::product) scan(node, node.inputs);
     } else if constexpr (std::is_same_v<Op, Pool>) {
       if (op.pooling != math::Pooling::max || narrows(node)) scan(node, node.inputs);
-    } else if constexpr (std::is_same_v<Op, Blend> || std::is_same_v<Op, Softmax> ||
-                         std::is_same_v<Op, Normalize>) {
+    } else if constexpr (std::is_same_v<Op, Softmax> || std::is_same_v<Op, Normalize>) {
+      if (!screens_) scan(node, node.inputs);
+    } else if constexpr (std::is_same_v<Op, Blend>) {
       scan(node, node.inputs);
     } else if constexpr (std::is_same_v<Op, Custom>) {
       scan(node, op.start != nullptr ? op.start->inputs : node.inputs);
@@ -72,7 +91,7 @@ class Watcher {
   }
 
   void watch(Map& op, Node& node) {
-    if (watch_tape(op.tape, node, false)) module_.emit(Settle{}, {});
+    if (watch_tape(op.tape, node, false) && !screens_) module_.emit(Settle{}, {});
   }
 
   void watch(Conv& op, Node& node) {
@@ -92,6 +111,7 @@ class Watcher {
     watch_tape(op.scores, node, true);
     // A score of -inf only gets no weight.
     op.scores[0].watch &= ~math::minus_infinity;
+    if (screens_) return;
     const math::Origin origin = op.blame.parts.at(0).origin;
     emit_settle({{result(Evidence::doubts, origin), result(Evidence::scan, origin)}}, {{}, node.outputs[0]},
                 std::span(node.inputs).first(sum_operands));
@@ -100,6 +120,7 @@ class Watcher {
   void watch_sums(Tape& epilogue, const Blame& blame, Node& node) {
     const Value output = node.outputs[0];
     watch_tape(epilogue, node, true);
+    if (screens_) return;
     Settle settle;
     Values results;
     // Merged products have no epilogue, so what each of them stored tells which is at fault.
@@ -120,7 +141,7 @@ class Watcher {
       settle.results.push_back(result(Evidence::scan, token_of(node.origins.at(0))));
       results.push_back(output);
     }
-    if (!results.empty()) emit_settle(std::move(settle), std::move(results), operands);
+    if (!results.empty()) emit_settle(std::move(settle), std::move(results), screens_ ? Values() : operands);
   }
 
   void emit_settle(Settle settle, Values inputs, std::span<const Value> operands) {
@@ -128,8 +149,9 @@ class Watcher {
     module_.emit(std::move(settle), std::move(inputs));
   }
 
-  /// Marks the instructions to watch, and gives the tape the status as its last input. An epilogue also gets
-  /// a first instruction that watches the kernel's own sums. Returns whether there is anything to watch.
+  /// Marks the instructions to watch, and for blame gives the tape the status as its last input. An epilogue
+  /// also gets a first instruction that watches the kernel's own sums. Returns whether there is anything to
+  /// watch.
   bool watch_tape(Tape& tape, Node& node, bool is_epilogue) {
     std::vector<DataType> types(is_epilogue ? 1 : 0, DataType::float32);
     for (const Value input : std::span(node.inputs).subspan(first_tape_input(node.operation)))
@@ -147,24 +169,26 @@ class Watcher {
     if (!is_epilogue && std::ranges::none_of(tape, &math::Instruction::watch)) return false;
 
     for (math::Instruction& step : tape) {
-      for (std::uint16_t& operand : step.operands) operand += operand < input_count ? 0 : is_epilogue ? 2 : 1;
+      for (std::uint16_t& operand : step.operands)
+        operand += operand < input_count ? 0 : int{is_epilogue} + int{!screens_};
     }
     if (is_epilogue)
       tape.insert(tape.begin(),
                   {.formula = Formula::Watch, .type = DataType::float32, .watch = math::non_finite});
-    node.inputs.push_back(status_);
+    screens_ ? keep_only_alarms(tape, input_count) : node.inputs.push_back(status_);
     return true;
   }
 
   Module& module_;
   const Exemptions& exemptions_;
+  bool screens_;
   Value status_;
 };
 
 }  // namespace
 
-void watch_floats(Module& module, const Exemptions& exemptions) {
-  Watcher(module, exemptions).watch(module.graph());
+void watch_floats(Module& module, const Exemptions& exemptions, Scrutiny scrutiny) {
+  Watcher(module, exemptions, scrutiny).watch(module.graph());
 }
 
 }  // namespace supple::passes

@@ -18,6 +18,7 @@ namespace supple::runtime {
 class Executor;
 struct Leg;
 struct Course;
+struct Program;
 
 /// The fixed entries of the table of bases. Each later one is a slot: an input, an output, carried state, or
 /// a value that outlives its region. The weights' base is null, so their offsets are addresses.
@@ -59,6 +60,9 @@ class Stream {
   virtual void abandon() noexcept {}
   /// Later work comes after what the application has queued on a stream of its own.
   virtual void wait_for(void* /*native_stream*/) {}
+
+  /// Whether a kernel has raised the alarm since the last call: see `math::only_alarms`. The stream is idle.
+  virtual bool take_alarm() { return false; }
 
   // A device that queues its work is offered more than one kernel at a time. See runtime/course.hpp.
 
@@ -106,7 +110,7 @@ class Device {
   virtual std::string name() const = 0;
   virtual const KernelRegistry& kernels() const = 0;
   /// Follows the preparing of a program's kernels, for what is best done for all of them at once.
-  virtual void finish_preparing() {}
+  virtual void finish_preparing(Program& /*program*/) {}
   virtual std::unique_ptr<Stream> make_stream() = 0;
 
   /// As a tensor in its memory has it.

@@ -29,7 +29,7 @@ const Program& Executor::run(Function& function, CallSite& site, std::span<Slot*
   supervision_ = &supervision;
   budget_ = work_between_polls;
   last_poll_.reset();
-  has_had_effects_ = has_ended_well_ = false;
+  has_had_effects_ = false;
   draw_.launch = 0;
   launches_singly_ =
       queues_ && (supervision.on_failure != nullptr ||
@@ -46,18 +46,13 @@ const Program& Executor::run(Function& function, CallSite& site, std::span<Slot*
     throw;
   }
   stream_->end();
-  has_ended_well_ = true;
   return *program;
 }
 
 void Executor::write_status(const math::StickyStatus& status) {
   if (!status_) status_ = device_.allocate(sizeof(math::FloatStatus));
-  // A run that stopped early may have left findings that no kernel settled.
-  if (!has_ended_well_) {
-    static constexpr math::FloatStatus clear{};
-    stream_->write(status_.get(), &clear, sizeof clear);
-  }
-  stream_->write(status_.get(), &status, sizeof status);
+  const math::FloatStatus whole{status};  // A run that stopped early may have left findings unsettled.
+  stream_->write(status_.get(), &whole, sizeof whole);
 }
 
 math::StickyStatus Executor::read_status() {

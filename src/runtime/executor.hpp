@@ -137,7 +137,6 @@ class Executor {
   Slot workspace_;
   Memory status_;
   bool has_had_effects_ = false;
-  bool has_ended_well_ = false;
   math::Draw draw_;
   std::vector<int64_t> registers_;
   std::vector<int64_t> host_words_;

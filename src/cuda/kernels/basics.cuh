@@ -34,6 +34,15 @@ inline void enter() {
 #endif
 }
 
+/// Starts loading a kernel's arguments and `more` bytes after them, all at once. It would otherwise wait for
+/// one after another.
+void fetch_arguments(const auto& head, int more) {
+  constexpr int sector_bytes = 32;
+  if (threadIdx.x * sector_bytes < sizeof head + more)
+    asm volatile(
+        "prefetch.global.L1 [%0];" ::"l"(reinterpret_cast<const char*>(&head) + threadIdx.x * sector_bytes));
+}
+
 /// Calls `work` with this thread's share of the indices below `count`.
 void for_each_index(int64_t count, const auto& work) {
   const int64_t threads = int64_t{gridDim.x} * blockDim.x;
@@ -47,7 +56,22 @@ constexpr T least(T a, T b) {
   return b < a ? b : a;
 }
 
-inline __noinline__ int64_t long_quotient(int64_t number, int64_t size) { return number / size; }
+/// NaN wins.
+inline float larger(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+inline float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+/// Spelt out, since the compiler would add a second, 32-bit division to each use.
+inline int64_t long_quotient(int64_t number, int64_t size) {
+  asm("div.u64 %0, %0, %1;" : "+l"(number) : "l"(size));
+  return number;
+}
 
 /// For a `number` that is not negative.
 inline int64_t operator/(int64_t number, const Divisor& divisor) {
@@ -71,6 +95,14 @@ inline __noinline__ void fail(Control* control, std::uint64_t token, Failure fai
 
 inline void fail(const Run& run, Failure failure, int64_t index = 0, int64_t extent = 0) {
   fail(run.control, run.token, failure, index, extent);
+}
+
+/// See `math::only_alarms`.
+inline void raise_alarm(const Run& run) {
+  volatile Control& control = *run.control;
+  if (control.has_alarm != 0) return;
+  control.has_alarm = 1;
+  static_cast<volatile Signals*>(control.signals)->has_alarm = 1;
 }
 
 /// `math::convert`, by the GPU's own instructions where it has them.
@@ -106,15 +138,43 @@ bool moves_at_once(const T* first, int64_t stride, int valid) {
          reinterpret_cast<std::uint64_t>(first) % alignof(Pack<T, count>) == 0;
 }
 
+/// A pack that may still be on its way. Narrow elements stay in their words until they are used, since
+/// taking those apart would wait for them, and hold up the next load.
+template <class T, int count>
+struct Fetched {
+  static constexpr auto some_word() {
+    if constexpr (sizeof(T) < 4 && count * sizeof(T) % 4 == 0) {
+      return 0U;
+    } else {
+      return T{};
+    }
+  }
+  Pack<decltype(some_word()), count * sizeof(T) / sizeof(some_word())> words;
+
+  Pack<T, count> pack() const { return __builtin_bit_cast(Pack<T, count>, words); }
+  T operator[](int index) const { return pack()[index]; }
+};
+
+/// For neighbours that are aligned as a pack.
+template <int count, class T>
+Fetched<T, count> fetch_aligned(const T* first) {
+  return *reinterpret_cast<const Fetched<T, count>*>(first);
+}
+
 /// Past the first `valid` elements it repeats the first, so that work on those finds no fault of its own.
 template <int count, class T>
-Pack<T, count> load(const T* first, int64_t stride = 1, int valid = count) {
-  if (moves_at_once<count>(first, stride, valid)) return *reinterpret_cast<const Pack<T, count>*>(first);
+Fetched<T, count> fetch(const T* first, int64_t stride = 1, int valid = count) {
+  if (moves_at_once<count>(first, stride, valid)) return fetch_aligned<count>(first);
   Pack<T, count> pack;
   pack[0] = *first;
 #pragma unroll
   for (int i = 1; i < count; ++i) pack[i] = stride != 0 && i < valid ? first[i * stride] : pack[0];
-  return pack;
+  return __builtin_bit_cast(Fetched<T, count>, pack);
+}
+
+template <int count, class T>
+Pack<T, count> load(const T* first, int64_t stride = 1, int valid = count) {
+  return fetch<count>(first, stride, valid).pack();
 }
 
 template <class T, int count>

@@ -14,6 +14,19 @@ struct Parcel {
 };
 inline constexpr int parcel_word_bytes = 16;
 
+/// A `Member` follows for each kernel, and then come their arguments.
+struct BundleArguments {
+  int64_t members;
+  int64_t bytes;  ///< Of all that.
+};
+
+struct Member {
+  std::int16_t body;
+  std::int16_t row;     ///< Of the blocks that run it.
+  std::int32_t offset;  ///< Of its arguments, from the bundle's.
+  std::uint64_t token;
+};
+
 /// One integer or boolean; none if its address is absent.
 struct Selection {
   math::Address address;

@@ -40,7 +40,7 @@ void gather(const RouteArguments& arguments, const Run& run) {
   constexpr int count = Route::pack_size;
   Word* const output = run.resolve<Word>(arguments.dense);
   Route::template follow<Word>(arguments, run, [&](const auto& piece) {
-    store(piece.starts[0] != nullptr ? piece.template load<Word, count, 0>() : Pack<Word, count>{},
+    store(piece.starts[0] != nullptr ? piece.template load<Word, count, 0>().pack() : Pack<Word, count>{},
           output + piece.index, 1, piece.valid);
   });
 }

@@ -31,6 +31,7 @@ struct RowArguments {
   int64_t columns;
   std::int32_t team;  ///< Threads for each row: a power of two, and a whole block if it is more than a warp.
   float epsilon;
+  int64_t center;
 };
 inline constexpr int row_pack_size = 4;
 inline constexpr int most_threads = 1024;

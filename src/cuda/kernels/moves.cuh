@@ -6,8 +6,9 @@ namespace supple::cuda {
 
 template <class Word, int rank, int count>
 void copy(const Walk<rank, 2>& walk, const Run& run) {
-  walk.template for_each_piece<count>(
-      run, [](const Piece<2>& piece) { piece.template store<1>(piece.template load<Word, count, 0>()); });
+  walk.template for_each_piece<count>(run, [](const Piece<2>& piece) {
+    piece.template store<1>(piece.template load<Word, count, 0>().pack());
+  });
 }
 
 /// Through shared memory, so that both the reads and the writes of a warp are neighbours.

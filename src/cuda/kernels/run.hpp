@@ -18,7 +18,8 @@ enum class Failure : std::uint32_t { none, index_out_of_range, division_by_zero 
 /// In pinned memory, so that neither side needs a copy to tell the other.
 struct Signals {
   std::uint32_t is_cancelled;
-  Failure failure;  ///< The first. A kernel that fails goes on with a harmless value.
+  std::uint32_t has_alarm;  ///< See `math::only_alarms`.
+  Failure failure;          ///< The first. A kernel that fails goes on with a harmless value.
   std::uint64_t token;
   int64_t index;
   int64_t extent;
@@ -30,6 +31,7 @@ inline constexpr int max_arrivals = 256;
 struct Control {
   Signals* signals;
   std::uint32_t has_failed;
+  std::uint32_t has_alarm;  ///< Both spare other threads the way to the host.
   // For a scan of the float status, which leaves both 0.
   std::uint32_t blocks_done;
   std::uint32_t kinds_found;
@@ -50,7 +52,8 @@ struct Run {
   char* workspace = nullptr;
   math::FloatStatus* status = nullptr;
   Control* control = nullptr;
-  std::uint64_t token = 0;  ///< Names the launch if it fails; or the condition that it sets.
+  std::uint64_t token = 0;     ///< Names the launch if it fails; or the condition that it sets.
+  const void* norm = nullptr;  ///< The arguments of the norm before it, if this launch is to do that too.
 
   bool operator==(const Run&) const = default;
 

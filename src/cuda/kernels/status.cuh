@@ -35,19 +35,23 @@ std::uint32_t scan_share(const FloatView& view, const Run& run, int64_t thread, 
   return kinds;
 }
 
-/// The kinds of value, not finite, in this block's share of a view.
-inline __noinline__ std::uint32_t scan(const FloatView& view, Run run, int block, int blocks) {
+/// The kinds of value, not finite, in this thread's share of a view.
+inline std::uint32_t scan_any_share(const FloatView& view, const Run& run, int block, int blocks) {
   const int64_t thread = int64_t{block} * usual_threads + threadIdx.x;
   const int64_t threads = int64_t{blocks} * usual_threads;
-  std::uint32_t kinds = 0;
   switch (view.address.type) {
-    case DataType::float16: kinds = scan_share<Float16>(view, run, thread, threads); break;
-    case DataType::bfloat16: kinds = scan_share<BFloat16>(view, run, thread, threads); break;
-    case DataType::float32: kinds = scan_share<float>(view, run, thread, threads); break;
-    case DataType::float64: kinds = scan_share<double>(view, run, thread, threads); break;
-    default: break;
+    case DataType::float16: return scan_share<Float16>(view, run, thread, threads);
+    case DataType::bfloat16: return scan_share<BFloat16>(view, run, thread, threads);
+    case DataType::float32: return scan_share<float>(view, run, thread, threads);
+    case DataType::float64: return scan_share<double>(view, run, thread, threads);
+    default: return 0;
   }
-  return combine_team(kinds, usual_threads, 0U, [](std::uint32_t a, std::uint32_t b) { return a | b; });
+}
+
+/// Likewise, in this block's.
+inline __noinline__ std::uint32_t scan(const FloatView& view, Run run, int block, int blocks) {
+  return combine_team(scan_any_share(view, run, block, blocks), usual_threads, 0U,
+                      [](std::uint32_t a, std::uint32_t b) { return a | b; });
 }
 
 /// Returns whether this block is the last, which then has the kinds that all have found.
@@ -109,6 +113,17 @@ inline void settle(const SettleArguments& arguments, const Run& run) {
   judge(false);
   if (ends_findings != 0) math::settle_findings(status);
   judge(true);
+}
+
+/// For results that only raise the alarm.
+inline void screen(const SettleArguments& arguments, const Run& run) {
+  const int count = arguments.results;
+  const SettledResult* const results = &after<SettledResult>(arguments);
+  const auto* view = reinterpret_cast<const FloatView*>(results + count);
+  enter();
+  for (int i = 0; i < count; ++i, view = &next(*view)) {
+    if ((scan_any_share(*view, run, blockIdx.x, gridDim.x) & results[i].watch) != 0) raise_alarm(run);
+  }
 }
 
 inline void get_float_status(const math::GetStatus& get, const Run& run) {

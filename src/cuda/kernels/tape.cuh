@@ -43,13 +43,47 @@ inline __noinline__ void report(math::FloatStatus* status, math::Finding finding
 }
 
 /// Sees the results that the float status watches, only to tell whether any needs a closer look.
-struct Screen {
-  bool is_suspect = false;
-
-  template <std::uint32_t watch, int step, bool is_sum>
-  void see(auto result, auto... /*operands*/) {
-    is_suspect |= (kind_of(result) & watch) != 0;
+class Screen {
+ public:
+  /// Where any kind will do, that takes one instruction.
+  template <std::uint32_t watch = math::non_finite, int step = 0, bool is_sum = false, class T>
+  void see(T result, auto... operands) {
+    if constexpr (watch == math::non_finite && is_same<T, float>) {
+      nothing_ = fmaf(result, 0, nothing_);
+    } else if constexpr (watch == math::non_finite && is_same<T, Float16> && sizeof...(operands) == 1 &&
+                         (is_same<decltype(operands), float> && ...)) {
+      before_halving_ = larger(before_halving_, fabsf(operands...));
+    } else if constexpr (watch == (math::plus_infinity | math::nan) && is_same<T, float>) {
+      largest_ = larger(largest_, result);
+    } else {
+      has_other_ |= (kind_of(result) & watch) != 0;
+    }
   }
+
+  /// For the results of a kernel that has no tape.
+  template <class To, int count>
+  Pack<To, count> narrow(const Pack<float, count>& values) {
+    const Pack<To, count> results = convert<To>(values);
+#pragma unroll
+    for (int i = 0; i < count; ++i) see(results[i], values[i]);
+    return results;
+  }
+
+  bool is_suspect() const {
+    constexpr float overflows_float16 = 65520;
+    return has_other_ | is_nan(nothing_) | !(largest_ < math::highest<float>) |
+           !(before_halving_ < overflows_float16);
+  }
+
+  void report(const Run& run) const {
+    if (is_suspect()) raise_alarm(run);
+  }
+
+ private:
+  float nothing_ = 0;
+  float largest_ = 0;
+  float before_halving_ = 0;
+  bool has_other_ = false;
 };
 
 /// Takes the closer look.
@@ -81,8 +115,10 @@ Pack<typename Tape::Result, count> compute_packs(const Run& run, const math::Ori
   Screen screen;
 #pragma unroll
   for (int i = 0; i < count; ++i) results[i] = Tape::compute(run, screen, inputs[i]...);
-  if constexpr (Tape::is_watched) {
-    if (screen.is_suspect) {
+  if constexpr (!Tape::blames) {
+    screen.report(run);
+  } else {
+    if (screen.is_suspect()) {
 #pragma unroll
       for (int i = 0; i < count; ++i) examine<Tape>(run, origins, inputs[i]...);
     }

@@ -14,8 +14,8 @@ struct Piece {
   int valid;
 
   template <class T, int count, int operand>
-  Pack<T, count> load() const {
-    return cuda::load<count>(reinterpret_cast<const T*>(starts[operand]), strides[operand], valid);
+  Fetched<T, count> load() const {
+    return fetch<count>(reinterpret_cast<const T*>(starts[operand]), strides[operand], valid);
   }
 
   template <int operand, class T, int count>

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "base/error.hpp"
 #include "cuda/matrix/kernels.hpp"
@@ -58,24 +59,60 @@ int shared_bytes(const math::Attention& attention, const AttentionTiling& tiling
   return std::max(operands, tiling.slices * tiling.plane_bytes());
 }
 
-Source source_for(const math::Attention& attention, const AttentionTiling& tiling, const TapeCode& tape) {
+/// A function, and the work of one of its blocks at a time.
+struct Form {
+  int rows = 0;
+  int keys = 0;
+  int width = 0;
+  SharedFunction function;
+
+  int plane_bytes() const { return rows * (width + row_padding) * int{sizeof(float)}; }
+};
+
+Source source_for(const math::Attention& attention, const std::string& tiling, const TapeCode& tape) {
   std::string call = "attention<Tape";
   for (const math::Operand* operand : {&attention.query, &attention.key, &attention.value, &attention.output})
     call += ", " + type_name(operand->address.type);
-  call += fmt::format(", AttentionTiling<{}, {}, {}, {}, {}, {}, {}>", tiling.row_warps, tiling.slices,
-                      tiling.warp_rows, tiling.warp_keys, tiling.depth, tiling.width,
-                      is_known(attention.depth) && attention.depth <= tiling.depth);
+  call += ", " + tiling;
   for (const auto& [address, strides] : operands_of(attention.scores, tape)) {
     call += fmt::format(", Mask<{}, {}>",
                         strides[3] == 0 || strides[3] == 1 ? std::to_string(strides[3]) : "math::unknown",
                         strides[1] == 0 && strides[2] == 0);
   }
-  return {.header = "cuda/matrix/kernels/attention.cuh",
-          .call = call + ">",
-          .definitions = tape.definition,
-          .threads = tiling.threads(),
-          .shared_bytes = shared_bytes(attention, tiling),
-          .resident_blocks = 2};
+  return {.header = "cuda/matrix/kernels/attention.cuh", .call = call + ">", .definitions = tape.definition};
+}
+
+Form tiled_form(const math::Attention& attention, const AttentionTiling& tiling, const TapeCode& tape,
+                Device& device) {
+  Source source =
+      source_for(attention,
+                 fmt::format("AttentionTiling<{}, {}, {}, {}, {}, {}, {}>", tiling.row_warps, tiling.slices,
+                             tiling.warp_rows, tiling.warp_keys, tiling.depth, tiling.width,
+                             is_known(attention.depth) && attention.depth <= tiling.depth),
+                 tape);
+  source.threads = tiling.threads();
+  source.shared_bytes = shared_bytes(attention, tiling);
+  source.resident_blocks = 2;
+  return {tiling.rows(), tiling.keys(), tiling.width, device.function(std::move(source))};
+}
+
+/// It has no function unless a warp can share a key's features.
+Form row_form(const math::Attention& attention, const TapeCode& tape, Device& device) {
+  constexpr int threads = 256;
+  const int count =
+      std::max(chunk_size_of(attention.key.address.type), chunk_size_of(attention.value.address.type));
+  const int64_t features = std::max(attention.depth, attention.value_depth);
+  if (!is_known(attention.depth) || !is_known(attention.value_depth) || features > int64_t{warp_size} * count)
+    return {};
+  const auto team = static_cast<int>(std::bit_ceil<std::uint64_t>(divide_up(features, count)));
+  const int ahead = 32 / count;
+  Source source =
+      source_for(attention, fmt::format("RowTiling<{}, {}, {}, {}>", count, team, ahead, threads), tape);
+  Form form{1, ahead * threads / team, team * count};
+  source.threads = threads;
+  source.shared_bytes = (1 + threads / warp_size) * form.plane_bytes();
+  form.function = device.function(std::move(source));
+  return form;
 }
 
 class Attention {
@@ -83,18 +120,17 @@ class Attention {
   using Parameters = math::Attention;
 
   Attention(const Parameters& attention, Device& device) : tape_(attention.scores.tape, device) {
-    const auto form = [&](bool has_slices) {
-      const AttentionTiling tiling = tiling_for(attention, has_slices);
-      return Form{tiling, device.function(source_for(attention, tiling, tape_))};
-    };
+    const AttentionTiling large = tiling_for(attention, false);
+    for_many_ = {large.rows(), large.keys(), large.width};
     const auto sizes = {attention.batch, attention.heads, attention.key_heads, attention.queries,
                         attention.value_depth};
-    if (std::ranges::all_of(sizes, is_known) && attention.key_heads > 0) {
-      for_few_ = for_many_ = form(has_few_rows(attention, tiling_for(attention, false), device.properties()));
-    } else {
-      for_few_ = form(true);
-      for_many_ = attention.queries == 1 ? for_few_ : form(false);
-    }
+    const bool is_fixed = std::ranges::all_of(sizes, is_known) && attention.key_heads > 0;
+    if (attention.queries == 1 || !is_known(attention.queries)) for_one_ = row_form(attention, tape_, device);
+    if (is_fixed && goes_by_rows(attention, device.properties())) return;
+    const bool may_be_few = !is_fixed || has_few_rows(attention, device.properties());
+    if (may_be_few) for_few_ = tiled_form(attention, tiling_for(attention, true), tape_, device);
+    if (is_fixed ? !may_be_few : attention.queries != 1)
+      for_many_ = tiled_form(attention, large, tape_, device);
   }
 
   void bind(const Parameters& attention, Steps& steps) const { launch(attention, {}, steps); }
@@ -108,20 +144,21 @@ class Attention {
  protected:
   /// `starts` is absent unless the items have lengths of their own.
   void launch(const Parameters& attention, math::Address starts, Steps& steps) const {
-    const Form& form = has_few_rows(attention, for_many_.tiling, steps.properties()) ? for_few_ : for_many_;
-    const Sizes tiles = tiles_of(attention, form.tiling);
+    const Form& form = goes_by_rows(attention, steps.properties())                          ? for_one_
+                       : !for_many_.function || has_few_rows(attention, steps.properties()) ? for_few_
+                                                                                            : for_many_;
+    const Sizes tiles = tiles_of(attention, form);
     const int64_t count = product_of(tiles);
 
-    // The grid and the scratch do not depend on the keys, so one graph serves a cache as it grows.
     const int64_t room =
         count > max_arrivals
             ? 1
             : std::clamp<int64_t>(steps.properties().multiprocessors / count, 1, most_splits);
     const int64_t split_keys =
-        round_up(std::max(divide_up(attention.keys, room), least_split_keys), form.tiling.keys());
+        round_up(std::max(divide_up(attention.keys, room), least_split_keys), form.keys);
     const int64_t splits = std::max<int64_t>(divide_up(attention.keys, split_keys), 1);
     steps.launch(
-        form.function, steps.blocks(count * room),
+        form.function, steps.blocks(count * splits),
         AttentionArguments{
             .rows = rows_of(attention),
             .keys = attention.keys,
@@ -132,7 +169,7 @@ class Attention {
             .splits = Divisor(splits),
             .tiles = {Divisor(tiles[0]), Divisor(tiles[1]), Divisor(tiles[2]), Divisor(tiles[3])},
             .group = Divisor(attention.heads / attention.key_heads),
-            .partials = room > 1 ? steps.scratch(count * room * form.tiling.plane_bytes()) : math::Address{},
+            .partials = splits > 1 ? steps.scratch(count * splits * form.plane_bytes()) : math::Address{},
             .starts = starts,
             .origins = tape_.origins(),
             .scale = attention.scale,
@@ -146,28 +183,30 @@ class Attention {
   }
 
  private:
-  struct Form {
-    AttentionTiling tiling{};
-    SharedFunction function;
-  };
-
   static int64_t rows_of(const Parameters& attention) {
     return attention.queries * (attention.heads / attention.key_heads);
   }
 
-  static Sizes tiles_of(const Parameters& attention, const AttentionTiling& tiling) {
-    return {attention.batch, attention.key_heads, divide_up(rows_of(attention), tiling.rows()),
-            divide_up(attention.value_depth, tiling.width)};
+  static Sizes tiles_of(const Parameters& attention, const Form& form) {
+    return {attention.batch, attention.key_heads, divide_up(rows_of(attention), form.rows),
+            divide_up(attention.value_depth, form.width)};
+  }
+
+  /// Heads that share their keys then each read them, which pays only until the GPU is full.
+  bool goes_by_rows(const Parameters& attention, const Properties& gpu) const {
+    return for_one_.function && attention.queries == 1 &&
+           (attention.heads == attention.key_heads ||
+            attention.batch * attention.heads <= gpu.multiprocessors);
   }
 
   /// Whether the tiling for many rows would leave most of its warps idle, or most of the GPU.
-  static bool has_few_rows(const Parameters& attention, const AttentionTiling& tiling,
-                           const Properties& gpu) {
-    return 4 * rows_of(attention) <= tiling.rows() ||
-           3 * product_of(tiles_of(attention, tiling)) < gpu.multiprocessors;
+  bool has_few_rows(const Parameters& attention, const Properties& gpu) const {
+    return 4 * rows_of(attention) <= for_many_.rows ||
+           3 * product_of(tiles_of(attention, for_many_)) < gpu.multiprocessors;
   }
 
   TapeCode tape_;
+  Form for_one_;
   Form for_few_;
   Form for_many_;
 };

@@ -111,6 +111,10 @@ class Implicit {
   }
 
   void bind(const math::Conv& conv, Steps& steps) const {
+    for (const Window& window : conv.windows) {
+      require<RunError>(is_pointwise_ || window.pad_before + window.input + window.pad_after <= INT32_MAX,
+                        "on a GPU, a convolution takes fewer than 2^31 positions along each axis");
+    }
     Factors factors = factors_of(conv, filter_.find(conv, steps));
     if (padder_ && factors.tap_depth != group_inputs(conv)) {
       const View input{conv.input, {conv.input_channels, group_inputs(conv), 1}};
@@ -139,18 +143,26 @@ class Implicit {
     return product_of(std::array{windows_of(conv).count(&Window::size), tap_depth(conv)});
   }
 
+  static int64_t filter_pitch(const math::Conv& conv) {
+    return windows_of(conv).count(&Window::size) * tap_depth(conv);
+  }
+
   Product::Kind kind_of(const math::Conv& conv) const {
-    return {
+    Product::Kind kind{
         .types = {conv.input.type, Filter::type_of(conv), DataType::float32},
         .sizes = {conv.groups, count_positions(conv, &Window::output), depth_of(conv), {group_outputs(conv)}},
         .right = conv.weights.weight != nullptr ? Right::weights : Right::by_columns,
         .batch_axes = 1,
-        .window_axes = is_pointwise_ ? 0 : conv.windows.size};
+        .window_axes = is_pointwise_ ? 0 : conv.windows.size,
+        .left_pitch = is_pointwise_ ? conv.input_channels : math::unknown};
+    if (const auto& weights = filter_.weights(); weights && conv.groups == 1 && is_known(kind.sizes.depth))
+      kind.weights = {{weights->address(), {1, filter_pitch(conv)}}};
+    return kind;
   }
 
   Factors factors_of(const math::Conv& conv, math::Address filter) const {
     const int64_t columns = group_outputs(conv);
-    const int64_t pitch = windows_of(conv).count(&Window::size) * tap_depth(conv);
+    const int64_t pitch = filter_pitch(conv);
     Factors factors{.batch = {conv.groups},
                     .rows = count_positions(conv, &Window::output),
                     .depth = depth_of(conv),

@@ -15,12 +15,22 @@ constexpr int64_t most_rows_for_prefetching = 128;
 
 int64_t pitch_of(const math::ConstantView& view) { return round_up(view.sizes[0], chunk_size_of(view.type)); }
 
-Product::Kind kind_of(const math::MatMul& product) {
+std::vector<PackedWeights> pack_weights(const math::MatMul& product, Device& device) {
+  constexpr int by_columns[] = {1, 0};
+  std::vector<PackedWeights> weights;
+  for (const math::ConstantView& view : product.weights)
+    weights.emplace_back(view, by_columns, pitch_of(view), device);
+  return weights;
+}
+
+Product::Kind kind_of(const math::MatMul& product, std::span<const PackedWeights> weights) {
   Product::Kind kind{.types = {product.a.address.type, product.b.address.type, product.type},
                      .sizes = {product_of(product.batch), product.rows, product.depth, {}},
                      .right = Right::weights,
-                     .batch_axes = std::max<int64_t>(product.batch.size, 1)};
+                     .batch_axes = std::max<int64_t>(product.batch.size, 1),
+                     .left_pitch = product.a.strides[product.batch.size]};
   for (const math::ConstantView& view : product.weights) {
+    kind.weights.push_back({weights[kind.weights.size()].address(), {1, pitch_of(view)}});
     kind.types.b = view.type;
     kind.sizes.depth = view.sizes[0];
     kind.sizes.parts.push_back(view.sizes[1]);
@@ -37,11 +47,9 @@ class MatMul {
   using Parameters = math::MatMul;
 
   MatMul(const Parameters& product, Device& device)
-      : device_(device), product_(kind_of(product), product.epilogue.tape, device) {
-    constexpr int by_columns[] = {1, 0};
-    for (const math::ConstantView& view : product.weights)
-      weights_.emplace_back(view, by_columns, pitch_of(view), device);
-  }
+      : device_(device),
+        weights_(pack_weights(product, device)),
+        product_(kind_of(product, weights_), product.epilogue.tape, device) {}
 
   void bind(const Parameters& product, Steps& steps) const {
     Factors factors = factors_of(product);
@@ -91,8 +99,8 @@ class MatMul {
   }
 
   Device& device_;
-  Product product_;
   std::vector<PackedWeights> weights_;
+  Product product_;
 };
 
 }  // namespace

@@ -2,56 +2,24 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
+#include "cuda/kernels/lines.hpp"
+#include "cuda/matrix/product_sources.hpp"
 
 namespace supple::cuda {
 namespace {
 
-/// Integers wrap, so the signed ones are summed as unsigned.
-std::string element_name(DataType type) {
-  return is_integer(type) ? word_name(size_of(type)) : type_name(type);
-}
-
-Source matrix_vector_source(const Product::Kind& kind, const TapeCode& tape) {
-  constexpr int64_t most_ahead = 16;  // They take 64 registers.
-  const ProductTypes& types = kind.types;
-  const int line = warp_size * std::min(chunk_size_of(types.a), chunk_size_of(types.b));
-  const auto ahead = static_cast<int>(std::min(divide_up(kind.sizes.depth, line), most_ahead));
-  return {.header = "cuda/matrix/kernels/matrix_vector.cuh",
-          .call = fmt::format("matrix_vector<Tape, {}, {}, {}, {}>", type_name(types.a), type_name(types.b),
-                              ahead, kind.batch_axes + 2),
-          .definitions = tape.definition,
-          .threads = vector_columns * warp_size,
-          .shared_bytes = ahead * line * size_of(types.a),
-          .resident_blocks = 4};
-}
-
-Source product_source(const Product::Kind& kind, const Tiling& tiling, const TapeCode& tape) {
-  constexpr const char* layouts[] = {"weights", "by_columns", "by_rows"};
-  const ProductTypes& types = kind.types;
-  const std::string sum = element_name(types.sum);
-  return {.header = "cuda/matrix/kernels/product.cuh",
-          .call = fmt::format("product<Tape, {}, {}, {}, {}, Right::{}, {}, {}>", element_name(types.a),
-                              element_name(types.b), sum, tiling.name(),
-                              layouts[static_cast<int>(kind.right)], kind.batch_axes + 2, kind.window_axes),
-          .definitions =
-              types.sum == DataType::float32 ? tape.definition : fmt::format("using Tape = NoTape<{}>;", sum),
-          .threads = tiling.threads(),
-          .shared_bytes = types.shared_bytes(tiling),
-          .resident_blocks = 2};
-}
-
 /// Lays out all that follows the `ProductArguments`.
-void append_factors(const Factors& factors, int tile_columns, Steps& steps) {
+void append_factors(const Factors& factors, int tile_columns, const TensorMaps* maps, Steps& steps) {
   for (const int64_t size : factors.batch) steps.append(Divisor(size));
   factors.a.append_to(steps);
   factors.bias.append_to(steps);
   for (const View& tensor : factors.tensors) tensor.append_to(steps);
   if (!factors.windows.axes.empty()) factors.windows.append_to(steps, factors.tap_depth);
   Part part{};
-  for (const auto& [columns, b] : factors.parts) {
+  for (std::size_t index = 0; const auto& [columns, b] : factors.parts) {
     part = {part.end_column, part.end_column + columns, part.end_tile,
-            part.end_tile + divide_up(columns, tile_columns)};
+            part.end_tile + divide_up(columns, tile_columns),
+            maps != nullptr ? maps->of_part(index++) : nullptr};
     steps.append(part);
     b.append_to(steps);
   }
@@ -69,12 +37,18 @@ Product::Product(const Kind& kind, const math::Tape& epilogue, Device& device)
     : types_(kind.types), tape_(epilogue, device) {
   const int64_t rows = kind.sizes.rows;
   if (kind.right == Right::weights && kind.window_axes == 0 && (rows == 1 || !is_known(rows))) {
-    for_one_row_ = device.function(matrix_vector_source(kind, tape_));
+    const VectorTiling tiling = vector_tiling_for(kind, device.properties());
+    for_one_row_ = device.function(source_for(kind, tiling, tape_));
+    one_row_columns_ = vector_warps * tiling.columns;
+    takes_norm_ = tiling.ahead <= most_normed_packs && kind.sizes.depth % row_pack_size == 0;
     if (rows == 1) return;
   }
-  tilings_ = tilings_for(types_, kind.sizes, device.properties());
-  for (const Tiling& tiling : tilings_)
-    functions_.push_back(device.function(product_source(kind, tiling, tape_)));
+  tilings_ = tilings_for(types_, kind.sizes, !kind.weights.empty(), device.properties());
+  for (const Tiling& tiling : tilings_) {
+    functions_.push_back(device.function(source_for(kind, tiling, tape_)));
+    std::optional<TensorMaps>& maps = maps_.emplace_back();
+    if (tiling.is_streamed()) maps.emplace(tiling, kind.sizes, kind.weights, kind.left_pitch, device);
+  }
 }
 
 void Product::launch(const Factors& factors, Steps& steps) const {
@@ -83,7 +57,7 @@ void Product::launch(const Factors& factors, Steps& steps) const {
   const Schedule plan =
       is_one_row ? Schedule{0, 1, factors.depth} : schedule(tilings_, types_, sizes, steps.properties());
   const int rows = is_one_row ? 1 : tilings_[plan.tiling].rows;
-  const int columns = is_one_row ? vector_columns : tilings_[plan.tiling].columns;
+  const int columns = is_one_row ? one_row_columns_ : tilings_[plan.tiling].columns;
 
   // Blocks that run together cover all of the shorter side, so the longer one is read from memory only once.
   const int64_t row_tiles = divide_up(factors.rows, rows);
@@ -92,7 +66,13 @@ void Product::launch(const Factors& factors, Steps& steps) const {
   const math::Address partials = plan.splits > 1
                                      ? steps.scratch(tasks * rows * columns * size_of(types_.sum), types_.sum)
                                      : math::Address{};
-  steps.launch(is_one_row ? for_one_row_ : functions_[plan.tiling], steps.blocks(tasks),
+  const TensorMaps* maps = !is_one_row && maps_[plan.tiling] ? &maps_[plan.tiling].value() : nullptr;
+  Grid grid = steps.blocks(tasks);
+  if (maps != nullptr)
+    grid.x = std::min<unsigned>(grid.x,
+                                tilings_[plan.tiling].resident_blocks * steps.properties().multiprocessors);
+  if (is_one_row && takes_norm_ && sizes.matrices == 1) steps.declare({factors.a.address, factors.depth});
+  steps.launch(is_one_row ? for_one_row_ : functions_[plan.tiling], grid,
                ProductArguments{.rows = factors.rows,
                                 .depth = factors.depth,
                                 .tasks = tasks,
@@ -104,8 +84,10 @@ void Product::launch(const Factors& factors, Steps& steps) const {
                                 .partials = partials,
                                 .origins = tape_.origins(),
                                 .next_weights = reinterpret_cast<const char*>(factors.next_weights.data()),
-                                .next_bytes = std::ssize(factors.next_weights)});
-  append_factors(factors, columns, steps);
+                                .next_bytes = std::ssize(factors.next_weights),
+                                .left_map = maps != nullptr ? maps->of_left(factors.a) : nullptr,
+                                .left_origin = maps != nullptr ? maps->origin() : nullptr});
+  append_factors(factors, columns, maps, steps);
 }
 
 }  // namespace supple::cuda

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/matrix/tilings.hpp"
+#include "cuda/matrix/tensor_maps.hpp"
 #include "cuda/matrix/windows.hpp"
 #include "cuda/tape.hpp"
 
@@ -38,6 +38,9 @@ class Product {
     Right right;
     int64_t batch_axes;
     int64_t window_axes = 0;
+    std::vector<View>
+        weights;  ///< Each part of the right side, if that is constant and the same for the batch.
+    int64_t left_pitch = math::unknown;
   };
 
   Product(const Kind& kind, const math::Tape& epilogue, Device& device);
@@ -50,8 +53,12 @@ class Product {
   ProductTypes types_;
   TapeCode tape_;
   SharedFunction for_one_row_;
+  int one_row_columns_ = 0;  ///< That a block takes.
+  bool takes_norm_ = false;
   std::vector<Tiling> tilings_;
-  std::vector<SharedFunction> functions_;  ///< One for each tiling.
+  // These have one for each tiling.
+  std::vector<SharedFunction> functions_;
+  std::vector<std::optional<TensorMaps>> maps_;
 };
 
 }  // namespace supple::cuda

@@ -25,6 +25,12 @@ constexpr int row_bytes = 128;
 double cycles_of(const Tiling& tiling, const ProductTypes& types, int64_t tiles, int64_t splits,
                  int64_t stages, const Properties& gpu) {
   const double area = tiling.rows * tiling.columns;
+  if (tiling.is_streamed()) {
+    const double sums =
+        static_cast<double>(stages) * std::max(types.stage_bytes(tiling) / 52.0, area * tiling.depth / 1800);
+    return 1500 + static_cast<double>(divide_up(tiles, gpu.multiprocessors)) * std::max(sums, area * 0.1) +
+           area * 0.1;
+  }
   const double rate = types.suit_tensor_cores() ? tensor_products_per_cycle : plain_products_per_cycle;
   const double stage =
       cycles_per_stage + std::max(types.stage_bytes(tiling) / bytes_per_cycle, area * tiling.depth / rate);
@@ -35,18 +41,26 @@ double cycles_of(const Tiling& tiling, const ProductTypes& types, int64_t tiles,
          (splits > 1 ? merging : 0);
 }
 
-}  // namespace
-
-std::string Tiling::name() const {
-  return fmt::format("Tiling<{}, {}, {}, {}, {}, {}, {}>", rows, columns, depth, warp_rows, warp_columns,
-                     slices, stages);
+/// The maps of the weights go by eights of columns, and have 32-bit coordinates.
+bool can_stream(const ProductTypes& types, const ProductSizes& sizes, bool has_one_constant,
+                const Properties& gpu) {
+  constexpr int64_t most = INT32_MAX / 2;
+  return gpu.has_warpgroups() && types.suit_tensor_cores() && has_one_constant && 0 < sizes.depth &&
+         sizes.depth < most && std::ranges::all_of(sizes.parts, [](int64_t part) {
+           return 0 < part && part < most && part % 8 == 0;
+         });
 }
+
+}  // namespace
 
 int ProductTypes::stage_bytes(const Tiling& tiling) const {
   return (tiling.rows * size_of(a) + tiling.columns * size_of(b)) * tiling.depth;
 }
 
 int ProductTypes::shared_bytes(const Tiling& tiling) const {
+  constexpr int barrier_bytes = 8;
+  if (tiling.is_streamed())
+    return tiling.stages * stage_bytes(tiling) + (2 * tiling.stages + 2) * barrier_bytes;
   return std::max(tiling.stages * stage_bytes(tiling),
                   tiling.slices * tiling.rows * (tiling.columns + row_padding) * size_of(sum));
 }
@@ -61,7 +75,8 @@ int64_t ProductSizes::column_tiles(int columns) const {
   return tiles;
 }
 
-std::vector<Tiling> tilings_for(const ProductTypes& types, const ProductSizes& sizes, const Properties& gpu) {
+std::vector<Tiling> tilings_for(const ProductTypes& types, const ProductSizes& sizes, bool has_one_constant,
+                                const Properties& gpu) {
   // Each has four warps, and leaves room for a second block on an A100 or an H100: one of this kernel, which
   // works while the first waits, or one of the next, which starts loading its weights.
   const int line = row_bytes / size_of(types.suit_tensor_cores() ? types.a : types.sum);
@@ -77,6 +92,11 @@ std::vector<Tiling> tilings_for(const ProductTypes& types, const ProductSizes& s
   if (columns >= 64) tilings.push_back(medium);
   if (columns <= 32) {
     tilings.push_back({128, columns, line, 32, columns, 1, 3});
+  } else if (can_stream(types, sizes, has_one_constant, gpu)) {
+    const int depth = streamed_depth;
+    if (columns == 64) tilings.push_back({128, 64, depth, 128, 64, 1, 8, 2, 1});
+    if (columns > 64) tilings.push_back({64, 128, depth, 64, 128, 1, 4, 1, 2});
+    if (columns > 64) tilings.push_back({128, 128, depth, 128, 128, 1, 6, 2, 1});
   } else if (columns == 64 || !types.suit_tensor_cores()) {
     tilings.push_back({128, 64, line, 64, 32, 1, 3});
   } else {
@@ -101,8 +121,9 @@ Schedule schedule(std::span<const Tiling> tilings, const ProductTypes& types, co
     const int64_t tiles = std::max<int64_t>(
         sizes.matrices * divide_up(sizes.rows, tiling.rows) * sizes.column_tiles(tiling.columns), 1);
     const int64_t all_stages = std::max<int64_t>(divide_up(sizes.depth, tiling.depth), 1);
-    const int64_t most =
-        tiles > max_arrivals ? 1 : std::clamp<int64_t>(gpu.multiprocessors / tiles, 1, most_splits);
+    const int64_t most = tiles > max_arrivals || tiling.is_streamed()
+                             ? 1
+                             : std::clamp<int64_t>(gpu.multiprocessors / tiles, 1, most_splits);
     for (int64_t wanted = 1; wanted <= most; ++wanted) {
       const int64_t stages = divide_up(all_stages, wanted);
       const int64_t splits = divide_up(all_stages, stages);

@@ -10,12 +10,18 @@ namespace supple::cuda {
 
 /// A block sums a tile of `rows` by `columns`. Its operands pass through shared memory in `stages` of
 /// `depth`, and with several `slices`, warps share a stage's depth as well as the tile.
+///
+/// With any `teams` it is a streamed product, in which whole warpgroups stand for the warps.
 struct Tiling {
   int rows, columns, depth, warp_rows, warp_columns, slices, stages;
+  int teams = 0;
+  int resident_blocks = 2;
 
-  int threads() const { return rows / warp_rows * (columns / warp_columns) * slices * warp_size; }
-  /// As device code spells it.
-  std::string name() const;
+  bool is_streamed() const { return teams > 0; }
+  int threads() const {
+    const int warps = rows / warp_rows * (columns / warp_columns) * slices;
+    return is_streamed() ? (1 + teams * warps) * warpgroup_size : warps * warp_size;
+  }
 };
 
 struct ProductTypes {
@@ -42,8 +48,10 @@ struct Schedule {
   int64_t split_depth;
 };
 
-/// Those that some sizes of this kind may need, which may be `unknown`.
-std::vector<Tiling> tilings_for(const ProductTypes& types, const ProductSizes& sizes, const Properties& gpu);
+/// Those that some sizes of this kind may need, which may be `unknown`. With `has_one_constant`, the right
+/// side is constant and the same for all matrices.
+std::vector<Tiling> tilings_for(const ProductTypes& types, const ProductSizes& sizes, bool has_one_constant,
+                                const Properties& gpu);
 
 /// The quickest, by an estimate.
 Schedule schedule(std::span<const Tiling> tilings, const ProductTypes& types, const ProductSizes& sizes,

@@ -28,7 +28,7 @@ def operands(element, batch, heads, key_heads, queries, keys, depth, width):
 
 def check(pair, element, *sizes, **more):
     result = pair.check(TOLERANCES[element], **operands(element, *sizes) | more)
-    assert len(pair.steps("attention")) == 1
+    assert pair.steps("attention")
     return result
 
 
@@ -43,8 +43,17 @@ def test_any_lengths_with_grouped_heads(element):
 @pytest.mark.parametrize(("depth", "width"), [(3, 5), (40, 80), (128, 128), (300, 140)])
 def test_any_head_size(element, depth, width):
     pair = attention(element, 2, 2, depth, width)
-    for queries in (2, 40):
+    for queries in (1, 2, 40):
         check(pair, element, 1, 2, 2, queries, 70, depth, width)
+
+
+@pytest.mark.parametrize("element", TOLERANCES)
+@pytest.mark.parametrize("key_heads", [1, 3])
+def test_one_query_takes_its_keys_straight_to_registers(element, key_heads):
+    pair = attention(element, 3, key_heads, 64, 64)
+    for keys in (0, 1, 127, 300, 1100):
+        check(pair, element, 1, 3, key_heads, 1, keys, 64, 64)
+        assert "RowTiling" in pair.steps("attention")[0]
 
 
 def test_a_head_size_that_changes():
@@ -72,9 +81,9 @@ def test_attention_that_fills_a_gpu(element, depth):
 @pytest.mark.parametrize("element", ["float", "float16"])
 def test_masks_for_each_head_and_query(element):
     pair = attention(element, 4, 2, 16, 16, mask="bool[b, 4, q, k]")
-    for queries in (3, 40):
+    for queries in (1, 3, 40):
         mask = np.random.default_rng(0).random((2, 4, queries, 150)) < 0.5
-        mask[0, 1, 2] = False
+        mask[0, 1, -1] = False
         mask[1, :, :, :140] = False
         check(pair, element, 2, 4, 2, queries, 150, 16, 16, mask=mask)
 
@@ -101,7 +110,7 @@ def test_scores_that_are_not_finite(weights):
     mask[3, ..., 50:] = -np.inf
     mask[3, ..., 190] = np.nan
     mask[4, ..., :150] = -np.inf
-    for queries in (2, 40):
+    for queries in (1, 2, 40):
         y = check(pair, "float", 5, 2, 2, queries, 200, 8, 8, mask=mask)
         assert np.isnan(y[[0, 2, 3]]).all() if weights == "weights" else not y[[0, 2, 3]].any()
 
@@ -119,7 +128,7 @@ def test_a_row_that_counts_as_zeros_still_shows_nan_values():
     pair = Pair(SPELT.format("zeroed"), {"zero": np.float32(0)})
     mask, value = np.zeros((1, 1, 1, 200), "f"), normals("float", 1, 2, 200, 8)
     mask[..., 100] = value[0, 1, 7, 2] = np.nan
-    for queries in (2, 40):
+    for queries in (1, 2, 40):
         y = check(pair, "float", 1, 2, 2, queries, 200, 8, 8, mask=mask, value=value)
         assert np.isnan(y).sum() == np.count_nonzero(y) == queries
 

@@ -18,7 +18,7 @@ def check_layer(element, depth, columns, all_rows):
     steps = []
     for rows in all_rows:
         pair.check(x=integers(element, rows, depth), skip=integers(element, rows, columns, seed=1))
-        steps += pair.steps("(?:product|matrix_vector)")
+        steps += pair.steps("(?:product|streamed_product|matrix_vector)")
     assert len(steps) == len(all_rows)
     return steps
 

@@ -122,7 +122,7 @@ def test_the_float_status_names_the_node_at_fault_inside_a_replay():
             assert bool(twins.gpu.float_status(debug=True)) == (value < 0)
             for model in (twins.gpu, twins.cpu):
                 model.clear_float_status(debug=True)
-    assert set(modes(trace)[1:]) == {"replayed"}
+    assert modes(trace).count("direct") == 2  # Once as it is screened, and once for blame.
 
 
 def test_a_scan_of_what_a_kernel_stored_is_shared_by_many_blocks():

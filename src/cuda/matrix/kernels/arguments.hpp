@@ -34,6 +34,8 @@ struct ProductArguments {
   const math::Origin* origins;
   const char* next_weights;  ///< To prefetch.
   int64_t next_bytes;
+  const char* left_map;     ///< For a streamed product, unless it has to gather its left side.
+  const char* left_origin;  ///< That map's address.
 };
 
 /// Some columns of a product, which have tiles of their own.
@@ -42,10 +44,19 @@ struct Part {
   int64_t end_column;
   int64_t first_tile;
   int64_t end_tile;
+  const char* map;  ///< For a streamed product.
 };
 
-/// The columns that a block takes in a matrix-vector product: one for each warp.
-inline constexpr int vector_columns = 4;
+/// Of a block in a matrix-vector product.
+inline constexpr int vector_warps = 4;
+/// The longest row, in packs for each lane, that such a product can normalize too.
+inline constexpr int most_normed_packs = 8;
+
+inline constexpr int warpgroup_size = 4 * warp_size;
+/// Of a stage in a streamed product: 128 bytes, which the tensor cores can read swizzled.
+inline constexpr int streamed_depth = 64;
+/// The last two coordinates of a left side's map each give so many bits of an offset in chunks.
+inline constexpr int offset_bits = 30;
 
 /// A `math::Window`.
 struct Slide {

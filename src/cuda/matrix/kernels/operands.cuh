@@ -5,21 +5,6 @@
 
 namespace supple::cuda {
 
-/// NaN wins.
-inline float larger(float a, float b) {
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-}
-
-/// Starts loading a kernel's arguments and `more` bytes after them, all at once. It would otherwise wait for
-/// one after another.
-void fetch_arguments(const auto& head, int more) {
-  constexpr int sector_bytes = 32;
-  if (threadIdx.x * sector_bytes < sizeof head + more)
-    asm volatile(
-        "prefetch.global.L1 [%0];" ::"l"(reinterpret_cast<const char*>(&head) + threadIdx.x * sector_bytes));
-}
-
 template <int rank>
 struct Position {
   int64_t at[rank];
@@ -64,9 +49,12 @@ struct NoTape {
   static constexpr int inputs = 1;
 
   template <int count>
-  static Pack<T, count> evaluate(const Run& /*run*/, const math::Origin* /*origins*/, const auto& source) {
-    return source.template load<T, count, 0>();
-  }
+  struct Others {
+    void fetch(const auto& /*source*/) {}
+    Pack<T, count> evaluate(const Run& /*run*/, const math::Origin* /*origins*/, const auto& sums) const {
+      return sums;
+    }
+  };
 };
 
 /// Takes the sums of a few neighbouring columns through the bias and the epilogue to the output, row by row.
@@ -82,9 +70,22 @@ class Finisher {
     for (int i = 0; i < Tape::inputs; ++i) {
       starts_[i] = tensors[i].template find<char>(run, first);
 
+      widths_[i] = tensors[i].head.width;
       column_strides_[i] = tensors[i].column_stride();
       row_bytes_[i] = tensors[i].row_stride() * tensors[i].head.width;
     }
+  }
+
+  using Others = typename Tape::template Others<count>;
+
+  /// Whether all its tensors are whole aligned packs, which spares `fetch` and `finish` their branches.
+  bool is_plain() const {
+    bool is_plain = valid_ == count;
+#pragma unroll
+    for (int i = 0; i < Tape::inputs; ++i)
+      is_plain &= column_strides_[i] == 1 &&
+                  (reinterpret_cast<std::uint64_t>(starts_[i]) | row_bytes_[i]) % chunk_bytes == 0;
+    return is_plain;
   }
 
   /// `bias` may be null.
@@ -92,34 +93,52 @@ class Finisher {
     if (bias != nullptr && valid_ > 0) bias_ = load<count>(bias, 1, valid_);
   }
 
-  /// A thread finishes one row after another, and would otherwise wait for memory at each.
-  void prefetch(int row) const {
+  /// A thread finishes one row after another, and would otherwise wait for memory at each. Here and below,
+  /// rows and columns count from the first position.
+  void prefetch(int row, int column = 0) const {
 #pragma unroll
-    for (int i = 1; i < Tape::inputs; ++i) prefetch_line(starts_[i] + row * row_bytes_[i]);
+    for (int i = 1; i < Tape::inputs; ++i)
+      prefetch_line(starts_[i] + row * row_bytes_[i] + column * column_strides_[i] * widths_[i]);
   }
 
-  /// `row` counts from the first position's.
-  void finish(Pack<Sum, count> sums, int row) const {
+  /// Starts loading the epilogue's operands.
+  template <bool is_plain = false>
+  Others fetch(int row, int column = 0) const {
+    Others others;
+    others.fetch(Source<is_plain>{*this, row, column});
+    return others;
+  }
+
+  void finish(Pack<Sum, count> sums, const Others& others, int row) const {
 #pragma unroll
     for (int i = 0; i < count; ++i) sums[i] = i == 0 || i < valid_ ? sums[i] + bias_[i] : sums[0];
-    store(Tape::template evaluate<count>(run_, origins_, Inputs{*this, sums, row}),
-          start_of<typename Tape::Result, 0>(row), 1, valid_);
+    finish_biased(sums, others, row, 0);
+  }
+
+  template <bool is_plain = false>
+  void finish_biased(const Pack<Sum, count>& sums, const Others& others, int row, int column) const {
+    const Pack<typename Tape::Result, count> results = others.evaluate(run_, origins_, sums);
+    auto* const first = start_of<typename Tape::Result, 0>(row) + column;
+    if constexpr (is_plain) {
+      *reinterpret_cast<Pack<typename Tape::Result, count>*>(first) = results;
+    } else {
+      store(results, first, 1, valid_);
+    }
   }
 
  private:
-  struct Inputs {
+  template <bool is_plain>
+  struct Source {
     const Finisher& finisher;
-    const Pack<Sum, count>& sums;
     int row;
+    int column;
 
     template <class T, int, int input>
-    Pack<T, count> load() const {
-      if constexpr (input == 0) {
-        return sums;
-      } else {
-        return cuda::load<count>(finisher.template start_of<const T, input>(row),
-                                 finisher.column_strides_[input], finisher.valid_);
-      }
+    Fetched<T, count> load() const {
+      const T* const start = finisher.template start_of<const T, input>(row);
+      if constexpr (is_plain) return fetch_aligned<count>(start + column);
+      const int64_t stride = finisher.column_strides_[input];
+      return cuda::fetch<count>(start + column * stride, stride, finisher.valid_);
     }
   };
 
@@ -132,6 +151,7 @@ class Finisher {
   const math::Origin* origins_;
   int valid_;
   char* starts_[Tape::inputs];
+  int widths_[Tape::inputs];
   int64_t row_bytes_[Tape::inputs];
   int64_t column_strides_[Tape::inputs];
   Pack<Sum, count> bias_{};

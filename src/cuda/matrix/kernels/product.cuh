@@ -3,8 +3,8 @@
 // The matrix product, which is also the convolution. A block sums one tile of the output, while the next
 // stages of its operands are on their way to shared memory.
 
+#include "cuda/matrix/kernels/left_sides.cuh"
 #include "cuda/matrix/kernels/sums.cuh"
-#include "cuda/matrix/kernels/tasks.cuh"
 
 namespace supple::cuda {
 
@@ -16,87 +16,7 @@ struct Tiling {
   static constexpr int row_warps = rows / warp_rows;
   static constexpr int column_warps = columns / warp_columns;
   static constexpr int threads = row_warps * column_warps * slices * warp_size;
-};
-
-/// The left side of a plain product.
-template <class T, class Tiling>
-class Rows {
- public:
-  Rows(const Run& run, const auto& operands, const auto& task)
-      : matrix_{operands.a.template find<const T>(run, task.at(task.row, 0)), operands.a.row_stride(), 1},
-        rows_(task.rows) {}
-
-  static const auto& last_argument(const auto& operands) { return operands; }
-
-  void fill(Tile<T, Tiling::depth> tile, int64_t k, int64_t left) const {
-    tile.template fill<Tiling::rows, Tiling::threads>(matrix_, 0, k, rows_, left);
-  }
-
- private:
-  Matrix<T> matrix_;
-  int rows_;
-};
-
-/// The left side of a convolution, whose rows are windows. Each tap has a whole number of chunks.
-template <class T, class Tiling, int axes>
-class Patches {
- public:
-  Patches(const Run& run, const auto& operands, const auto& task)
-      : input_(operands.a.template find<const T>(run, task.item)), sliding_(last_argument(operands)) {
-    // Rows past the last repeat it.
-    for (int row = threadIdx.x; row < Tiling::rows; row += Tiling::threads)
-      corners()[row] = sliding_.corner_of(task.row + least(row, task.rows - 1));
-    __syncthreads();
-  }
-
-  static const Sliding<axes>& last_argument(const auto& operands) { return after<Sliding<axes>>(operands); }
-
-  void fill(Tile<T, Tiling::depth> tile, int64_t k, int64_t left) const {
-    const Corner<axes> step = step_to(k + tile.own_column());
-    const bool exists = tile.own_column() < left;
-    const bool is_aligned = reinterpret_cast<std::uint64_t>(input_) % chunk_bytes == 0;
-    tile.template fill<Tiling::rows, Tiling::threads>(is_aligned, 1, [&](int row) {
-      const Corner<axes> corner = corners()[row];
-      bool is_inside = exists;
-#pragma unroll
-      for (int axis = 0; axis < axes; ++axis)
-        is_inside &= sliding_.is_inside(axis, corner.at[axis] + step.at[axis]);
-      return Chunk<T>{input_ + step.offset + corner.offset, is_inside ? chunk_size<T> : 0};
-    });
-  }
-
- private:
-  static Corner<axes>* corners() {
-    __shared__ Corner<axes> of_rows[Tiling::rows];
-    return of_rows;
-  }
-
-  /// From a window's corner to the element at some depth.
-  Corner<axes> step_to(int64_t k) const {
-    int64_t tap = k / sliding_.channels;
-    Corner<axes> step{k - tap * sliding_.channels.size};
-#pragma unroll
-    for (int axis = axes - 1; axis >= 0; --axis) {
-      const Slide& slide = sliding_.slides[axis];
-      const int64_t rest = axis > 0 ? tap / slide.taps : 0;
-      step.at[axis] = (tap - rest * slide.taps.size) * slide.dilation;
-      step.offset += step.at[axis] * slide.pitch;
-      tap = rest;
-    }
-    return step;
-  }
-
-  const T* input_;
-  const Sliding<axes> sliding_;
-};
-
-template <class T, class Tiling, int axes>
-struct LeftSide {
-  using Type = Patches<T, Tiling, axes>;
-};
-template <class T, class Tiling>
-struct LeftSide<T, Tiling, 0> {
-  using Type = Rows<T, Tiling>;
+  static constexpr int fillers = threads;
 };
 
 template <class T, class Tiling, Right right>
@@ -206,7 +126,9 @@ void product(const ProductArguments& product, const Run& run) {
   constexpr int packs = Tiling::columns / count;
   constexpr int pitch = Tiling::columns + row_padding;
   constexpr int area = Tiling::rows * Tiling::columns;
+  constexpr int rows_at_once = Tiling::threads / packs;
   const int column = threadIdx.x % packs * count;
+  const int first_row = threadIdx.x / packs;
   const auto& operands = after<Operands<rank, Tape::inputs>>(product);
   fetch_arguments(product, sizeof operands + axes * sizeof(Slide) + sizeof(Side<rank>));
 
@@ -220,17 +142,19 @@ void product(const ProductArguments& product, const Run& run) {
     const Sum* const bias = task.template find_bias<Sum>(run, operands.bias, column);
     const int splits = product.splits.size;
     Sum* const partials = splits > 1 ? run.resolve<Sum>(product.partials) + column : nullptr;
+    const int rows = valid > 0 ? task.rows : 0;
     const auto for_each_row = [&](const auto& work) {
 #pragma unroll 1
-      for (int row = threadIdx.x / packs; valid > 0 && row < task.rows; row += Tiling::threads / packs)
-        work(row);
+      for (int row = first_row; row < rows; row += rows_at_once) work(row);
     };
+    typename decltype(finisher)::Others others;
     sum_tile<A, B, Sum>(
         task, Left(run, operands, task), Columns<B, Tiling, right>(run, task),
         [&] { prefetch_next_weights(product, index); },
         [&] {
           finisher.load_bias(bias);
-          if constexpr (Tape::inputs > 1 && Tiling::slices == 1)
+          if (first_row < rows) others = finisher.fetch(first_row);
+          if constexpr (Tape::inputs > 1 && rows_at_once < Tiling::rows)
             for_each_row([&](int row) { finisher.prefetch(row); });
         });
 
@@ -245,11 +169,14 @@ void product(const ProductArguments& product, const Run& run) {
       if (!is_last_to_arrive(run, task.tile, splits)) continue;
     }
     for_each_row([&](int row) {
+      const auto current = others;
+      if (rows_at_once < Tiling::rows && row + rows_at_once < rows)
+        others = finisher.fetch(row + rows_at_once);
       finisher.finish(
           splits > 1
               ? add_planes<count>(partials + task.tile * splits * area + row * Tiling::columns, splits, area)
               : own_sums(row),
-          row);
+          current, row);
     });
     __syncthreads();
   }

@@ -13,11 +13,7 @@ namespace supple::cuda {
 inline float reference_for(float largest) { return largest == math::lowest<float> ? 0 : largest; }
 
 /// It subtracts first, since a mask of the lowest finite float would overflow when scaled.
-inline float weight_of(float score, float reference) {
-  float weight;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(weight) : "f"((score - reference) * 1.44269504F));
-  return weight;
-}
+inline float weight_of(float score, float reference) { return quick_exp2((score - reference) * 1.44269504F); }
 
 /// A weight that is NaN goes only into the total. A row that then counts as zeros still shows its values'
 /// NaN.

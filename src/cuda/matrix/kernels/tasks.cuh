@@ -46,6 +46,7 @@ struct Task {
     const Side<rank>* side = &after<Side<rank>>(before_parts);
     while (column_tile >= side->part.end_tile) ++side;
     b = &side->b;
+    b_map = side->part.map;
     column_in_b = (column_tile - side->part.first_tile) * tile_columns;
     column = side->part.first_column + column_in_b;
     columns = least<int64_t>(side->part.end_column - column, tile_columns);
@@ -69,6 +70,7 @@ struct Task {
   int64_t row, column, first_depth, depth;
   int rows, columns;
   const Strided<rank>* b;
+  const char* b_map;
   int64_t column_in_b;
 };
 

@@ -7,7 +7,7 @@
 
 namespace supple::cuda {
 
-extern __shared__ __align__(128) char shared_memory[];
+extern __shared__ __align__(1024) char shared_memory[];
 
 template <class T>
 inline constexpr int chunk_size = chunk_bytes / sizeof(T);

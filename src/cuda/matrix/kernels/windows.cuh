@@ -101,7 +101,7 @@ void channelwise(const WindowArguments& conv, const Run& run) {
         filter += conv.filter_pitch;
       });
     }
-    finisher.finish(sums, 0);
+    finisher.finish(sums, finisher.fetch(0), 0);
   });
 }
 
