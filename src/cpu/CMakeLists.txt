@@ -11,5 +11,6 @@ set_source_files_properties(cast_loops.cpp element_loops.cpp PROPERTIES COMPILE_
 # On x86, GCC interleaves independent chains of instructions only when asked.
 set_source_files_properties(float32_loops.cpp rows.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+add_subdirectory(amx)
 add_subdirectory(matrix)
 add_subdirectory(quantized)

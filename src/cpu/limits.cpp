@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "cpu/amx/instructions.hpp"
 #include "cpu/caches.hpp"
 #include "cpu/simd.hpp"
 
@@ -53,16 +54,34 @@ double run_enough_chains(Step step) {
   (std::make_index_sequence<chains>());
 }
 
+#if HWY_TARGET <= HWY_AVX3
+/// Returns the operations done, if a word holds one number.
+template <DataType type>
+double run_amx_chains() {
+  constexpr size_t steps = 500'000;
+  amx::load_shapes(amx::Shapes::of_height(amx::side));
+  for (size_t i = 0; i < steps; ++i) {
+    amx::add_products<type, amx::first_sums, amx::first_left, amx::first_right>();
+    amx::add_products<type, amx::first_sums + 1, amx::first_left + 1, amx::first_right>();
+    amx::add_products<type, amx::first_sums + 2, amx::first_left, amx::first_right + 1>();
+    amx::add_products<type, amx::first_sums + 3, amx::first_left + 1, amx::first_right + 1>();
+  }
+  return 2.0 * static_cast<double>(steps * 4 * amx::side * amx::side * amx::side);
+}
+#endif
+
 double multiply_add(DataType type) {
   if (type == DataType::float32)
     return run_enough_chains([](auto& sum, auto x) HWY_ATTR { sum = hn::MulAdd(sum, x, x); });
 #if HWY_TARGET <= HWY_AVX3
   if (type == DataType::bfloat16 && __builtin_cpu_supports("avx512bf16")) {
+    if (amx::is_usable()) return 2 * run_amx_chains<DataType::bfloat16>();
     return 2 * run_enough_chains([](auto& sum, auto x) HWY_ATTR {
              asm("vdpbf16ps %1, %1, %0" : "+v"(sum.raw) : "v"(x.raw));
            });
   }
   if (type == DataType::int8 && __builtin_cpu_supports("avx512vnni")) {
+    if (amx::is_usable()) return 4 * run_amx_chains<DataType::int8>();
     return 4 * run_enough_chains([](auto& sum, auto x) HWY_ATTR {
              asm("vpdpbusd %1, %1, %0" : "+v"(sum.raw) : "v"(x.raw));
            });

@@ -7,8 +7,10 @@
 namespace supple::cpu {
 
 /// Settles which instruction set Highway dispatches to: the processor's best, capped by the environment
-/// variable `SUPPLE_SIMD` (avx512, avx2, neon or baseline). Throws `DeviceError` for any other value.
+/// variable `SUPPLE_SIMD` (amx, avx512, avx2, neon or baseline). Throws `DeviceError` for any other value.
 void choose_simd_target();
+
+bool simd_cap_allows_amx();
 
 /// Copies fewer than 32 bytes, without a call.
 HWY_INLINE void copy_few_bytes(void* target, const void* source, std::int64_t count) {

@@ -1,2 +1,5 @@
 supple_test(cpu SOURCES formulas_test.cpp lines_test.cpp map_test.cpp moves_test.cpp USES supple_cpu)
 add_subdirectory(matrix)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_subdirectory(amx)
+endif()

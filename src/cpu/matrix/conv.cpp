@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 
+#include "cpu/amx/amx.hpp"
 #include "cpu/matrix/hand_made.hpp"
 #include "cpu/matrix/product.hpp"
 
@@ -53,7 +54,9 @@ Conv::Conv(const Parameters& conv, Device& device)
       !channelwise && tiles_.suits_pairs(conv.input.type, conv.weights.type, group.outputs, group.inputs);
   // First, while the weight still has its own bytes.
   rearranges_ = device.rearranges() && !channelwise && !is_hand_made(conv.weights, device);
-  if (rearranges_) winograd_ = Winograd::prepare(conv, in_pairs ? 2 : 1, tiles_, device);
+  // Winograd's products are of float32, and save far less than AMX does.
+  if (rearranges_ && !(in_pairs && amx::is_usable()))
+    winograd_ = Winograd::prepare(conv, in_pairs ? 2 : 1, tiles_, device);
   weights_.append(conv.weights, channelwise ? 1 : conv.groups,
                   channelwise ? DataType::float32
                   : in_pairs  ? bfloat16_pairs
@@ -78,6 +81,10 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
                           .columns = conv.groups * tiles_.padded(group.outputs),
                           .depth = windows.used_taps() * (group.inputs >> int{weights_.holds_pairs()}),
                           .panels = conv.groups * divide_up(group.outputs, tiles_.panel_columns)};
+    // AMX reads only plain matrices, so the windows must be the input's own rows, or be copied whole.
+    const bool has_rows =
+        windows.is_pointwise() || (conv.groups == 1 && windows.used_taps() == windows.taps());
+    shape.in_amx = weights_.holds_pairs() && has_rows && amx::suits(shape.rows, shape.depth);
     int64_t elements = conv.batch * group.inputs;
     for (const math::Window& window : conv.windows) elements *= window.input;
     const bool may_skip = conv.expects_zeros && conv.groups == 1 && elements > 0 &&
@@ -87,7 +94,7 @@ Conv::Args Conv::bind(const Parameters& conv, runtime::Binder& binder) const {
       crossed = crossed_.bind(weights_.panels(), shape, threads_, binder);
     const Schedule schedule = crossed != nullptr ? crossed->schedule() : Schedule(shape, threads_);
     if (may_skip) sparse = sparse_.bind(schedule, elements, group.inputs, binder);
-    return Patches(windows, conv, weights_.holds_pairs(), tiles_, schedule, binder);
+    return Patches(windows, conv, {weights_.holds_pairs(), shape.in_amx}, tiles_, schedule, binder);
   };
   Args args{&conv, this, epilogue_.bind(conv.epilogue), plan_method(), nullptr, winograd, crossed, sparse};
   if (fourier_) args.fourier = fourier_->bind(conv, threads_, binder);

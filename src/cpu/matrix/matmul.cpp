@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "cpu/amx/amx.hpp"
 #include "cpu/matrix/hand_made.hpp"
 #include "cpu/matrix/product.hpp"
 
@@ -112,6 +113,7 @@ MatMul::Args MatMul::bind(const Parameters& product, runtime::Binder& binder) co
                         .panels = is_constant ? std::ssize(weights_.panels())
                                               : divide_up(product.columns, tiles_.panel_columns),
                         .panels_per_task = is_constant || product.rows > tile_rows ? 1 : panels_in_place};
+  shape.in_amx = weights_.holds_pairs() && amx::suits(shape.rows, shape.depth);
   const bool may_skip = product.expects_zeros && batch == 1 &&
                         (product.rows == 1 || row_stride(product.a) == product.depth) &&
                         sparse_.suits(weights_.panels(), product.depth, shape);

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "cpu/matrix/window_rows.hpp"
+
 namespace supple::cpu {
 namespace {
 
@@ -22,15 +24,26 @@ int64_t index_of(const Windows& windows, int64_t used) {
 
 }  // namespace
 
-Patches::Patches(const Windows& windows, const math::Conv& conv, bool in_pairs, const Tiles& tiles,
+Patches::Patches(const Windows& windows, const math::Conv& conv, Form form, const Tiles& tiles,
                  const Schedule& schedule, runtime::Binder& binder)
-    : windows_(windows), channels_(conv.input_channels >> int{in_pairs}), schedule_(schedule) {
+    : windows_(windows),
+      channels_(conv.input_channels >> int{form.in_pairs}),
+      is_plain_(form.is_plain),
+      schedule_(schedule) {
   const int64_t group_inputs = channels_ / conv.groups;
   const int64_t group_outputs = conv.output_channels / conv.groups;
-  input_ = {in_pairs ? DataType::float32 : conv.input.type, windows, channels_, schedule_, binder};
+  input_ = {form.in_pairs ? DataType::float32 : conv.input.type, windows, channels_, schedule_, binder};
   shape_.depth = group_inputs;
   if (windows.is_pointwise()) return;
 
+  const int threads = schedule_.threads();
+  held_ = {binder, threads};
+  if (is_plain_) {
+    shape_.depth *= windows.taps();
+    shape_.matrix.stride = round_up(shape_.depth, line_floats);
+    matrix_ = {binder, threads, schedule_.most_rows() * shape_.matrix.stride};
+    return;
+  }
   const Windows::Axis& axis = windows.last();
   const bool is_short = channels_ < channels_for_own_segment || tiles.is_narrow(group_outputs, channels_);
   if (conv.groups == 1 && is_short && axis.dilation == 1) {
@@ -45,12 +58,10 @@ Patches::Patches(const Windows& windows, const math::Conv& conv, bool in_pairs, 
     }
     shape_.meets = meets;
   }
-  const int threads = schedule_.threads();
   const int64_t entries = shape_.segments * schedule_.most_rows();
   const int64_t copies = taps_per_segment_ > 1 && windows.leaves_input_along_last_axis() ? entries : 0;
   table_ = {binder, threads, entries};
   copies_ = {binder, threads, (1 + copies) * channels_ * taps_per_segment_};
-  block_in_table_ = {binder, threads};
 }
 
 Left Patches::gather(const float* input, const Schedule::Task& task, const Stream& stream) const {
@@ -60,9 +71,21 @@ Left Patches::gather(const float* input, const Schedule::Task& task, const Strea
     left.matrix = {input + task.rows.begin * channels_, channels_};
     return left;
   }
+  const bool is_new = held_.change_to(task.rows, stream, task.thread);
+  if (is_plain_) {
+    float* matrix = matrix_.of(stream, task.thread);
+    constexpr int64_t width = sizeof(float);
+    if (is_new) {
+      copy_windows(windows_,
+                   {reinterpret_cast<const std::uint8_t*>(input), channels_ * width, channels_ * width},
+                   task.rows, {reinterpret_cast<std::uint8_t*>(matrix), left.matrix.stride * width});
+    }
+    left.matrix.data = matrix;
+    return left;
+  }
   const float** table = table_.of(stream, task.thread);
   float* padding = copies_.of(stream, task.thread);
-  if (block_in_table_.change_to(task.rows, stream, task.thread)) fill_table(input, task.rows, table, padding);
+  if (is_new) fill_table(input, task.rows, table, padding);
   left.table = table;
   left.padding = padding;
   return left;

@@ -11,8 +11,12 @@ namespace supple::cpu {
 /// each thread fills for its own rows.
 class Patches {
  public:
-  /// With `in_pairs`, the input is read as `bfloat16_pairs`, of half as many channels.
-  Patches(const Windows& windows, const math::Conv& conv, bool in_pairs, const Tiles& tiles,
+  struct Form {
+    bool in_pairs = false;  ///< The input is read as `bfloat16_pairs`, of half as many channels.
+    bool is_plain = false;  ///< Each thread copies its windows into a matrix, in place of the table.
+  };
+
+  Patches(const Windows& windows, const math::Conv& conv, Form form, const Tiles& tiles,
           const Schedule& schedule, runtime::Binder& binder);
 
   const Windows& windows() const { return windows_; }
@@ -22,7 +26,7 @@ class Patches {
   template <class Function>
   void run(math::Address input, Stream& stream, const Function& function) const {
     input_.forget(stream);
-    if (!windows_.is_pointwise()) block_in_table_.forget(stream, schedule_.threads());
+    if (!windows_.is_pointwise()) held_.forget(stream, schedule_.threads());
     schedule_.run(stream.pool(), [&](const Schedule::Task& task) {
       function(gather(input_.of(input, windows_, task, stream), task, stream), task);
     });
@@ -34,13 +38,15 @@ class Patches {
 
   Windows windows_;
   int64_t channels_;
+  bool is_plain_;
   Schedule schedule_;
   WindowedInput input_;
   int64_t taps_per_segment_ = 1;
   Left shape_;
   PerThread<const float*> table_;
   PerThread<float> copies_;  // A segment of zeros, then those that lie partly in the padding.
-  LastBlock block_in_table_;
+  PerThread<float> matrix_;
+  LastBlock held_;
 };
 
 }  // namespace supple::cpu

@@ -1,5 +1,6 @@
 #include "cpu/matrix/schedule.hpp"
 
+#include "cpu/amx/amx.hpp"
 #include "cpu/matrix/product.hpp"
 
 namespace supple::cpu {
@@ -9,11 +10,23 @@ namespace {
 constexpr int64_t block_floats = 100'000;
 constexpr int64_t most_block_rows = 192;
 
+/// AMX outruns the third-level cache unless each weight serves many rows, and its cores have 2 MB to hold
+/// them.
+constexpr int64_t amx_block_words = 300'000;
+constexpr int64_t fewest_amx_rows = 64;
+constexpr int64_t most_amx_rows = 512;
+
 /// Enough that the threads end together, though they start apart or run at different speeds.
 constexpr int64_t tasks_per_thread = 16;
 
 /// With fewer rows, a product takes as long as reading its weights does.
 constexpr int64_t rows_at_full_speed = 4;
+
+int64_t most_rows_of(const Schedule::Shape& shape) {
+  if (shape.most_rows > 0) return shape.most_rows;
+  if (shape.in_amx) return std::clamp(amx_block_words / shape.depth, fewest_amx_rows, most_amx_rows);
+  return std::min(block_floats / std::clamp<int64_t>(shape.depth, 1, depth_per_pass), most_block_rows);
+}
 
 }  // namespace
 
@@ -24,12 +37,10 @@ Schedule::Schedule(const Shape& shape, int threads) : batch_(shape.batch) {
   const double travel = std::min(100.0 * static_cast<double>(shape.rows * shape.columns), 4 * work_per_task);
   threads_ = worth_sharing(work - travel) ? threads : 1;
 
-  const int64_t depth = std::clamp<int64_t>(shape.depth, 1, depth_per_pass);
-  const int64_t most_rows =
-      shape.most_rows > 0 ? shape.most_rows : std::min(block_floats / depth, most_block_rows);
-  int64_t blocks = divide_up(shape.rows, most_rows);
+  const int64_t row_unit = shape.in_amx ? amx::side : 1;
+  int64_t blocks = divide_up(shape.rows, most_rows_of(shape));
   if (threads_ == 1) {
-    rows_ = Pieces::about(blocks, shape.rows);
+    rows_ = Pieces::about(blocks, shape.rows, row_unit);
     panels_ = Pieces::about(1, shape.panels);
     return;
   }
@@ -39,10 +50,11 @@ Schedule::Schedule(const Shape& shape, int threads) : batch_(shape.batch) {
       static_cast<int64_t>(std::min<double>(work / work_per_task, threads_ * tasks_per_thread)), batch_);
   const int64_t units = divide_up(shape.panels, shape.panel_unit);
   if (batch_ * blocks * units < 2 * threads_ || blocks > 1) {
-    blocks = std::max(blocks, std::min(divide_up(tasks, units), shape.rows / shape.fewest_rows));
+    const int64_t fewest_rows = shape.in_amx ? fewest_amx_rows : shape.fewest_rows;
+    blocks = std::max(blocks, std::min(divide_up(tasks, units), shape.rows / fewest_rows));
     blocks = round_up(blocks, threads_);
   }
-  rows_ = Pieces::about(blocks, shape.rows);
+  rows_ = Pieces::about(blocks, shape.rows, row_unit);
   const int64_t most_pieces = std::max<int64_t>(shape.panels / shape.panels_per_task, threads_);
   panels_ =
       Pieces::about(std::min(divide_up(tasks, rows_.count), most_pieces), shape.panels, shape.panel_unit);

@@ -55,6 +55,7 @@ class Schedule {
     int64_t panels_per_task = 1;  ///< The fewest, as long as each thread still gets a task.
     int64_t panel_unit = 1;       ///< Each task starts at a multiple of this.
     int64_t fewest_rows = 24;     ///< Of a block that is cut only to make more tasks.
+    bool in_amx = false;
   };
 
   struct Task {

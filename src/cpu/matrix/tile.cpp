@@ -8,6 +8,7 @@
 
 #include <cstring>
 
+#include "cpu/amx/amx.hpp"
 #include "math/elements.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -102,15 +103,7 @@ HWY_NOINLINE void multiply_tiles(const Strip& strip, Range range, Prefetcher& sh
                             strip.b.row_stride};
       add_segment(sums, a, b, left.depth, prefetcher, strip.fetch);
     }
-    if (strip.scale != 1) sums.scale(strip.scale);
-    using Number = std::conditional_t<std::is_same_v<B, Pair>, BFloat16, B>;
-    if constexpr (can_narrow_to<Number>) {
-      if (strip.narrowing != nullptr) {
-        sums.template narrow<Number>(*strip.narrowing, row, last);
-        continue;
-      }
-    }
-    sums.finish(strip.addend.from(row, 0), strip.ending, strip.c.from(row, 0), last);
+    sums.template end<std::conditional_t<std::is_same_v<B, Pair>, BFloat16, B>>(strip, row, last);
   }
   if (rows > 2) shared_prefetcher = prefetcher;
 }
@@ -202,9 +195,11 @@ HWY_NOINLINE void multiply_by_dot_products(const Strip& strip) {
 
 void multiply(const Strip& strip) {
 #if HWY_TARGET <= HWY_AVX3
-  if (strip.b.type == bfloat16_pairs)
+  if (strip.b.type == bfloat16_pairs) {
+    if (strip.a.table == nullptr && amx::suits(strip.a.rows, strip.a.depth)) return amx::multiply(strip);
     return with_vectors_for(strip.columns,
                             [&](auto vectors) HWY_ATTR { multiply_strip<Pair, vectors>(strip); });
+  }
 #endif
   with_floats(strip.b.type, [&]<class B>(B) HWY_ATTR {
     if (strip.b.row_stride == 1) return multiply_by_dot_products<B>(strip);

@@ -75,7 +75,7 @@ HWY_INLINE void for_each_height(int64_t rows, const Visit& visit) {
 constexpr int64_t bounded(int64_t count) { return count & (2 * lanes - 1); }
 
 template <class T>
-inline constexpr bool can_narrow_to = std::is_same_v<T, BFloat16> ||
+inline constexpr bool can_narrow_to = std::is_base_of_v<BFloat16, T> ||
                                       (std::is_same_v<T, Float16> && SUPPLE_CONVERTS_FLOAT16);
 
 /// Stores `relu(x)`, of which the step is optional, as 16-bit floats, and notes whether each `x` fits them.
@@ -189,6 +189,16 @@ struct Sums {
       SUPPLE_UNROLLED for (int v = 0; v + 1 < vectors; ++v) store(at[r][v], target.data + v * lanes);
       store_first(at[r][vectors - 1], target.data + (vectors - 1) * lanes, bounded(last));
     }
+  }
+
+  /// Does all that is left of the strip's formula, for the rows from `row` on. Its weights are `Number`s.
+  template <class Number>
+  HWY_INLINE void end(const Strip& strip, int64_t row, int64_t last) {
+    if (strip.scale != 1) scale(strip.scale);
+    if constexpr (can_narrow_to<Number>) {
+      if (strip.narrowing != nullptr) return narrow<Number>(*strip.narrowing, row, last);
+    }
+    finish(strip.addend.from(row, 0), strip.ending, strip.c.from(row, 0), last);
   }
 };
 

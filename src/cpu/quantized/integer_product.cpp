@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 
+#include "cpu/amx/amx.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/matrix/packed_words.hpp"
 #include "cpu/quantized/integer_rows.hpp"
@@ -15,6 +16,7 @@ namespace {
 
 /// The sums of so many rows wait in the first-level cache to be finished.
 constexpr int64_t rows_at_once = 8 * tile_rows;
+constexpr int64_t amx_rows_at_once = 4 * amx::side;
 
 /// Adds the one element that `view` has for each column.
 template <class T>
@@ -63,7 +65,8 @@ class IntegerProduct {
                              .rows = product.rows,
                              .columns = product.columns / product.groups,
                              .depth = words(),
-                             .panels = std::ssize(weights_.panels()) / product.groups},
+                             .panels = std::ssize(weights_.panels()) / product.groups,
+                             .in_amx = uses_amx(product.rows)},
                             threads_);
     const bool requantizes =
         requantization_ && (!requantization_->sum || product.epilogue.operands[0].strides[1] == 1);
@@ -96,6 +99,7 @@ class IntegerProduct {
 
  private:
   int64_t words() const { return divide_up(depth_, word_bytes); }
+  bool uses_amx(int64_t rows) const { return tiles_.spread == nullptr && amx::suits(rows, words()); }
 
   /// As the product with a row of ones.
   void add_up_columns() {
@@ -121,9 +125,11 @@ class IntegerProduct {
     const IntegerRows::Block left = args.rows.of(input, task, loops_, stream);
     const auto panels =
         weights_.panels().subspan(task.item * (std::ssize(weights_.panels()) / product.groups));
-    const Pieces blocks = Pieces::up_to(rows_at_once, task.rows.size(), tile_rows);
+    const Pieces blocks = uses_amx(task.rows.size())
+                              ? Pieces::up_to(amx_rows_at_once, task.rows.size(), amx::side)
+                              : Pieces::up_to(rows_at_once, task.rows.size(), tile_rows);
     const bool adds_integers = product.bias && product.bias.type == DataType::int32;
-    alignas(memory_alignment) std::int32_t sums[rows_at_once * max_panel_columns];
+    alignas(memory_alignment) std::int32_t sums[std::max(rows_at_once, amx_rows_at_once) * max_panel_columns];
     for (int64_t index = task.panels.begin; index < task.panels.end; ++index) {
       const WordPanel& panel = panels[index];
       const std::optional<int64_t> next = index + 1 < task.panels.end ? index + 1 : task.panels.next;

@@ -1,20 +1,12 @@
 #include "cpu/quantized/integer_rows.hpp"
 
 #include <cmath>
-#include <cstring>
 
 #include "cpu/matrix/packed_words.hpp"
+#include "cpu/matrix/window_rows.hpp"
 #include "cpu/parallel.hpp"
-#include "cpu/simd.hpp"
 
 namespace supple::cpu {
-namespace {
-
-void copy_steps(std::uint8_t* target, const std::uint8_t* source, int64_t count) {
-  count < 32 ? copy_few_bytes(target, source, count) : void(std::memcpy(target, source, count));
-}
-
-}  // namespace
 
 StepSource::StepSource(const math::IntegerProduct& product, int threads, runtime::Binder& binder) {
   if (product.input.type == DataType::uint8) return;
@@ -82,16 +74,18 @@ IntegerRows::Block IntegerRows::of(const Steps& input, const Schedule::Task& tas
   const int64_t pitch = round_up(depth_, word_bytes);
   const int64_t count = task.rows.size();
   const bool is_new = held_.change_to({task.item * product_->rows + task.rows.begin}, stream, task.thread);
-  const std::uint8_t* group = input.data + task.item * (channels / product_->groups);
+  const int64_t own = channels / product_->groups;
+  const std::uint8_t* group = input.data + task.item * own;
   Block block;
   if (!copies_) {
     block.rows = {group + task.rows.begin * channels, channels};
   } else {
     // What fills a row up to a whole word meets weights of zero.
     std::uint8_t* copy = copy_.of(stream, task.thread);
-    if (is_new && windows_ != nullptr) copy_windows(group, input.zero_point, task.rows, copy);
+    if (is_new && windows_ != nullptr)
+      copy_windows(*windows_, {group, channels, own, input.zero_point}, task.rows, {copy, pitch});
     for (int64_t row = 0; is_new && windows_ == nullptr && row < count; ++row)
-      copy_steps(copy + row * pitch, group + (task.rows.begin + row) * channels, depth_);
+      copy_bytes(copy + row * pitch, group + (task.rows.begin + row) * channels, depth_);
     block.rows = {copy, pitch};
   }
   if (adds_up_) {
@@ -109,37 +103,6 @@ IntegerRows::Block IntegerRows::of(const Steps& input, const Schedule::Task& tas
     block.rows = {spread, 2 * pitch};
   }
   return block;
-}
-
-void IntegerRows::copy_windows(const std::uint8_t* input, int zero_point, Range rows,
-                               std::uint8_t* target) const {
-  const Windows& windows = *windows_;
-  const int64_t channels = product_->channels;
-  const int64_t own = channels / product_->groups;
-  const int64_t pitch = round_up(depth_, word_bytes);
-  const int64_t step = windows.last().stride * channels;
-  const int64_t tap_step = windows.last().dilation * channels;
-  windows.for_each_span(rows, [&](const Span& span) {
-    std::uint8_t* first = target + (span.position - rows.begin) * pitch;
-    const int64_t count = span.count;
-    int64_t inside = 1;
-    for (int64_t axis = 0; axis < windows.rank(); ++axis)
-      inside *= std::max<int64_t>(span.axes[axis].end_tap - span.axes[axis].first_tap, 0);
-    if (inside < windows.taps()) std::memset(first, zero_point, count * pitch);
-
-    // Neighbouring taps are usually adjacent in memory.
-    const auto& along = span.axes[windows.rank() - 1];
-    const int64_t taps = along.end_tap - along.first_tap;
-    const int64_t runs = tap_step == own ? 1 : taps;
-    const int64_t length = tap_step == own ? taps * own : own;
-    windows.for_each_line(span, [&](Line line) {
-      for (int64_t run = 0; run < runs; ++run) {
-        std::uint8_t* to = first + (line.index + run) * own;
-        const std::uint8_t* from = input + line.input * channels + run * tap_step;
-        for (int64_t i = 0; i < count; ++i) copy_steps(to + i * pitch, from + i * step, length);
-      }
-    });
-  });
 }
 
 }  // namespace supple::cpu

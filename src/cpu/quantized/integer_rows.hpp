@@ -54,8 +54,6 @@ class IntegerRows {
   std::string describe() const { return windows_ != nullptr ? windows_->describe() + " " : ""; }
 
  private:
-  void copy_windows(const std::uint8_t* input, int zero_point, Range rows, std::uint8_t* target) const;
-
   const math::IntegerProduct* product_;
   const IntegerTiles* tiles_;
   const Windows* windows_ = nullptr;

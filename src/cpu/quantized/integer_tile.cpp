@@ -7,11 +7,14 @@
 
 #include <cstring>
 
+#include "cpu/amx/amx.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/quantized/integer_tile.cpp"
 #include <hwy/foreach_target.h>
 
 #include "cpu/matrix/vectors-inl.hpp"
+#include "cpu/quantized/integer_start-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace supple::cpu::HWY_NAMESPACE {
@@ -54,12 +57,7 @@ template <bool in_bytes, int rows, int vectors>
 HWY_NOINLINE void multiply_tiles(const IntegerStrip& strip, Range range, Prefetcher& shared_prefetcher) {
   constexpr int parts = in_bytes ? 1 : 2;
   HWY_ALIGN std::int32_t start[vectors * lanes];
-  SUPPLE_UNROLLED for (int v = 0; v < vectors; ++v) {
-    const int64_t count = v + 1 < vectors ? lanes : bounded(strip.columns - v * lanes);
-    Ints x = load_some(IntTag(), strip.column_sums + v * lanes, count) * hn::Set(IntTag(), -strip.zero_point);
-    if (strip.bias != nullptr) x += load_some(IntTag(), strip.bias + v * lanes, count);
-    hn::Store(x, IntTag(), start + v * lanes);
-  }
+  find_start<vectors>(strip, start);
   Prefetcher prefetcher = shared_prefetcher;
   const int64_t depth = 4 * parts * strip.words;
   for (int64_t row = range.begin; row < range.end; row += rows) {
@@ -98,6 +96,9 @@ HWY_NOINLINE void multiply_tiles(const IntegerStrip& strip, Range range, Prefetc
 
 template <bool in_bytes>
 void multiply(const IntegerStrip& strip) {
+  if constexpr (in_bytes) {
+    if (amx::suits(strip.rows, strip.words)) return amx::multiply(strip);
+  }
   with_vectors_for(strip.columns, [&]<int vectors>(std::integral_constant<int, vectors>) HWY_ATTR {
     using Function = void (*)(const IntegerStrip&, Range, Prefetcher&);
     static constexpr Function of_height[tile_rows] = {

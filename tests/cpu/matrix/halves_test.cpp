@@ -257,6 +257,12 @@ TEST(Halves, MatMulOfEvenDepths) {
   for (const Ending ending : all_endings) check({23, 83, 1602, 2, 2}, true, true, ending);
 }
 
+TEST(Halves, MatMulOfManyRowsInPairs) {
+  for (const Ending ending : all_endings) check({70, 83, 100, 1, 0}, true, false, ending);
+  for (const Product test : {Product{1100, 70, 64, 1, 0}, Product{49, 130, 1700, 1, 6}})
+    check(test, true, false, Ending::add_relu);
+}
+
 TEST(Halves, MatMulWithEveryEnding) {
   for (const Ending ending : all_endings) check({23, 83, 37, 2}, true, true, ending);
 }
@@ -322,6 +328,9 @@ TEST(Halves, ConvInManyBlocks) {
   check(1, 3, 20, {same(50, 7, 2), same(45, 7, 2)}, true, Ending::relu);
   check(1, 40, 70, {same(30, 1), same(20, 1)}, true, Ending::add);
   check(1, 100, 70, {same(13, 3, 2), same(12, 3, 2)}, true, Ending::add);
+  check(3, 36, 40, {same(9, 1), same(7, 1)}, true, Ending::add);
+  check(1, 6, 20, {same(20, 5, 2), same(17, 3)}, true, Ending::relu);
+  check(1, 200, 20, {same(6, 3), same(5, 3)}, true, Ending::add);
   check(70, 1, 1, {same(40, 3), same(30, 3)}, true, Ending::add_relu);
 }
 

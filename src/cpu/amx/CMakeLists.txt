@@ -1,0 +1,1 @@
+target_sources(supple_cpu PRIVATE permission.cpp tile.cpp)
