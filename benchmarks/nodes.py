@@ -218,6 +218,9 @@ def _windows() -> Iterator[Node]:
         "Resize", data(1, 3, 481, 641), None, None, constant([1, 3, 224, 224]), mode="linear", antialias=1
     )
     yield Node("GridSample", image, data(1, 40, 41, 2, low=-1, high=1))
+    for channels, side in ((3, 400), (8, 301), (32, 90)):
+        yield Node("GridSample", data(1, channels, side, side), data(1, side, side, 2, low=-1, high=1))
+    yield Node("GridSample", data(2, 3, 201, 203), data(2, 201, 203, 2, low=-1.1, high=1.1), mode="cubic")
 
 
 def nodes() -> Iterator[Node]:

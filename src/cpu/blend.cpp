@@ -3,6 +3,7 @@
 #include "cpu/block_copy.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/matrix/scratch.hpp"
+#include "cpu/matrix/tile.hpp"
 #include "cpu/parallel.hpp"
 #include "math/kernels.hpp"
 
@@ -16,7 +17,7 @@
 #define SUPPLE_CPU_BLEND_ONCE
 namespace supple::cpu {
 
-/// Some positions of one block of lines, whose `width` elements lie side by side.
+/// Some positions of `width` lines, which lie side by side or else one after another.
 struct BlendBlock {
   const math::Blend& blend;
   const void* input;
@@ -28,6 +29,9 @@ struct BlendBlock {
 };
 
 using BlendLoop = void (*)(const BlendBlock& block);
+
+/// So many lines that lie one after another share the reading of each tap.
+constexpr int64_t most_lines_apart = 4;
 
 }  // namespace supple::cpu
 #endif
@@ -56,7 +60,7 @@ HWY_INLINE void blend_vectors(Tag tag, const math::Blend& blend, const T* input,
 }
 
 template <class T>
-void blend_block(const BlendBlock& block) {
+void blend_side_by_side(const BlendBlock& block) {
   const hn::ScalableTag<T> tag;
   constexpr int64_t all = hn::MaxLanes(tag);
   const math::Blend blend = block.blend;
@@ -66,10 +70,6 @@ void blend_block(const BlendBlock& block) {
   auto* output = static_cast<T*>(block.output);
   for (const int64_t *indices = block.indices, *end = indices + block.positions; indices != end;
        ++indices, ++weights, output += width) {
-    if (width == 1) {
-      blend_vectors<1>(hn::CappedTag<T, 1>(), blend, input, 1, indices, weights, output, 1);
-      continue;
-    }
     int64_t i = 0;
     for (; i + 4 * all <= width; i += 4 * all)
       blend_vectors<4>(tag, blend, input + i, width, indices, weights, output + i, all);
@@ -79,10 +79,42 @@ void blend_block(const BlendBlock& block) {
   }
 }
 
+template <class T, int lines>
+void blend_lines(const BlendBlock& block) {
+  const hn::CappedTag<T, 1> tag;
+  const int64_t count = block.blend.count, extent = block.blend.lines.extent, taps = block.blend.taps;
+  const auto* input = static_cast<const T*>(block.input);
+  const auto* weights = static_cast<const T*>(block.weights);
+  const int64_t* indices = block.indices;
+  auto* output = static_cast<T*>(block.output);
+  for (int64_t position = 0, end = block.positions; position < end; ++position) {
+    hn::Vec<decltype(tag)> sums[lines];
+    SUPPLE_UNROLLED for (auto& sum : sums) sum = hn::Zero(tag);
+    for (int64_t tap = position; tap < taps * count; tap += count) {
+      if (static_cast<std::uint64_t>(indices[tap]) >= static_cast<std::uint64_t>(extent)) continue;
+      const auto weight = hn::LoadU(tag, weights + tap);
+      SUPPLE_UNROLLED for (int line = 0; line < lines; ++line) {
+        sums[line] = hn::MulAdd(weight, hn::LoadU(tag, input + line * extent + indices[tap]), sums[line]);
+      }
+    }
+    SUPPLE_UNROLLED for (int line = 0; line < lines; ++line) {
+      hn::StoreU(sums[line], tag, output + line * count + position);
+    }
+  }
+}
+
+template <class T>
+void blend_apart(const BlendBlock& block) {
+  static constexpr BlendLoop of_width[most_lines_apart] = {blend_lines<T, 1>, blend_lines<T, 2>,
+                                                           blend_lines<T, 3>, blend_lines<T, 4>};
+  of_width[block.width - 1](block);
+}
+
 }  // namespace
 
-BlendLoop find_blend_loop(DataType type) {
-  return type == DataType::float32 ? blend_block<float> : blend_block<double>;
+BlendLoop find_blend_loop(DataType type, bool lie_apart) {
+  if (lie_apart) return type == DataType::float32 ? blend_apart<float> : blend_apart<double>;
+  return type == DataType::float32 ? blend_side_by_side<float> : blend_side_by_side<double>;
 }
 
 }  // namespace supple::cpu::HWY_NAMESPACE
@@ -110,6 +142,7 @@ class Blend {
     Pieces lines;         ///< Of a group.
     Pieces positions;
     PerThread<std::byte> band;
+    LastBlock held;  ///< The lines in each thread's band.
   };
 
   Blend(const Parameters& /*blend*/, Device& device) : threads_(device.pool().size()) {}
@@ -120,11 +153,17 @@ class Blend {
     const int bytes = size_of(blend.input.type);
     const bool in_bands =
         inner == 1 && lines >= 4 && extent > 0 && extent <= std::min(longest_band, 4 * blend.count);
-    Args args{&blend, SUPPLE_DISPATCH(find_blend_loop)(blend.input.type),
+    const bool lie_apart = inner == 1 && !in_bands;
+    Args args{&blend, SUPPLE_DISPATCH(find_blend_loop)(blend.input.type, lie_apart),
               in_bands ? block_copy(bytes) : nullptr,
-              Pieces::up_to(in_bands ? band_lines : 1, lines, in_bands ? band_lines : 1),
+              Pieces::up_to(in_bands    ? band_lines
+                            : lie_apart ? most_lines_apart
+                                        : 1,
+                            lines, in_bands ? band_lines : 1),
               Pieces::up_to(std::clamp<int64_t>(4096 / inner, 1, 256), blend.count)};
-    if (in_bands) args.band = {binder, threads_, (extent + args.positions.step) * band_lines * bytes};
+    if (!in_bands) return args;
+    args.band = {binder, threads_, (extent + args.positions.step) * band_lines * bytes};
+    args.held = {binder, threads_};
     return args;
   }
 
@@ -132,10 +171,10 @@ class Blend {
     const Parameters& blend = *args.blend;
     const double terms = static_cast<double>(blend.lines.outer * blend.count * blend.lines.inner) *
                          static_cast<double>(blend.taps);
+    if (args.transpose != nullptr) args.held.forget(stream, stream.pool().size());
     parallel_for(stream.pool(), blend.groups * args.lines.count * args.positions.count, 0.1 * terms,
                  [&](int64_t begin, int64_t end, int thread) {
-                   for (int64_t task = begin; task < end; ++task)
-                     work(args, task, task == begin, stream, thread);
+                   for (int64_t task = begin; task < end; ++task) work(args, task, stream, thread);
                  });
   }
 
@@ -147,7 +186,7 @@ class Blend {
   }
 
  private:
-  static void work(const Args& args, int64_t task, bool is_first, const Stream& stream, int thread) {
+  static void work(const Args& args, int64_t task, const Stream& stream, int thread) {
     const Parameters& blend = *args.blend;
     const auto [outer, extent, inner] = blend.lines;
     const Range positions = args.positions[task % args.positions.count];
@@ -161,12 +200,13 @@ class Blend {
       args.loop({blend, from, width, stream.resolve<const int64_t>(blend.indices.element(first_tap)),
                  stream.resolve<const void>(blend.weights.element(first_tap)), positions.size(), to});
     };
-    if (args.transpose == nullptr) return run(input, inner, output);
+    if (args.transpose == nullptr) return run(input, inner * lines.size(), output);
 
     const int64_t width = lines.size();
     std::byte* band = args.band.of(stream, thread);
     std::byte* results = band + extent * band_lines * size_of(blend.input.type);
-    if (is_first || positions.begin == 0) args.transpose(input, {1, extent}, band, {width, 1}, extent, width);
+    if (args.held.change_to({line}, stream, thread))
+      args.transpose(input, {1, extent}, band, {width, 1}, extent, width);
     run(band, width, results);
     args.transpose(results, {1, width}, output, {blend.count, 1}, width, positions.size());
   }

@@ -30,6 +30,13 @@ Expansion affine_grid_operator(Attributes& attributes) {
   };
 }
 
+/// The whole numbers nearest to each position, so many on either side, along the `axis` where it has
+/// length 1.
+Value around(Value position, int radius, int axis) {
+  const Value offsets = positions(position.module(), 2 * radius, axis, position.rank()) + (1 - radius);
+  return apply(Formula::Floor, position) + cast(offsets, position.type());
+}
+
 class GridSample {
  public:
   explicit GridSample(Attributes& attributes)
@@ -49,7 +56,7 @@ class GridSample {
     call.module.require(
         either(less(0, product(sizes(x, 2))), equal(x.size(0) * x.size(1) * product(points), 0)),
         "the image {} has no pixels to sample", {x.shape()});
-    std::vector<std::vector<Tap>> taps;
+    std::vector<Taps> taps;
     for (int axis = 0; axis < count; ++axis) {
       taps.push_back(
           taps_along(move_axis(slice(grid, count + 1, count - 1 - axis, 1), count + 1, 1), x.size(2 + axis)));
@@ -74,26 +81,20 @@ class GridSample {
     return clip(position, 0, last);
   }
 
-  std::vector<Tap> taps_along(Value coordinate, Dim size) const {
+  Taps taps_along(Value coordinate, Dim size) const {
     Module& module = coordinate.module();
     const Value last = number(module, size - 1, coordinate.type());
     Value position = aligns_corners_ ? (coordinate + 1) / 2 * last : ((coordinate + 1) * (last + 1) - 1) / 2;
     if (mode_ != Mode::cubic) position = confined(position, last);
-    const auto tap_at = [&](Value whole, Value weight) {
+    const auto taps_at = [&](Value whole, Value weight) {
       const Value index = clip(cast(confined(whole, last), DataType::int64), 0, number(module, size - 1));
-      return Tap{index, weight,
-                 padding_ == Padding::zeros ? is_at_most(0, whole) & is_at_most(whole, last) : Value()};
+      return Taps{index, weight,
+                  padding_ == Padding::zeros ? is_at_most(0, whole) & is_at_most(whole, last) : Value()};
     };
-    if (mode_ == Mode::nearest) return {tap_at(apply(Formula::Round, position), {})};
-    const int radius = mode_ == Mode::linear ? 1 : 2;
-    std::vector<Tap> taps;
-    for (int offset = 1 - radius; offset <= radius; ++offset) {
-      const Value whole = apply(Formula::Floor, position) + offset;
-      const Value distance = apply(Formula::Abs, whole - position);
-      taps.push_back(
-          tap_at(whole, mode_ == Mode::linear ? linear_weight(distance) : cubic_weight(distance, -0.75)));
-    }
-    return taps;
+    if (mode_ == Mode::nearest) return taps_at(apply(Formula::Round, position), {});
+    const Value whole = around(position, mode_ == Mode::linear ? 1 : 2, 1);
+    const Value distance = apply(Formula::Abs, whole - position);
+    return taps_at(whole, mode_ == Mode::linear ? linear_weight(distance) : cubic_weight(distance, -0.75));
   }
 
   Mode mode_;
@@ -102,16 +103,11 @@ class GridSample {
 };
 
 /// The two pixels around each position, with zeros outside an axis of `size`.
-std::vector<Tap> neighbours(Value position, Dim size) {
+Taps neighbours(Value position, Dim size) {
   const Value last = number(position.module(), size - 1);
-  std::vector<Tap> taps;
-  for (const double offset : {0, 1}) {
-    const Value whole = apply(Formula::Floor, position) + offset;
-    taps.push_back({clip(cast(whole, DataType::int64), 0, last),
-                    linear_weight(apply(Formula::Abs, whole - position)),
-                    is_at_most(0, whole) & is_at_most(whole, cast(last, whole.type()))});
-  }
-  return taps;
+  const Value whole = around(position, 1, 2);
+  return {clip(cast(whole, DataType::int64), 0, last), linear_weight(apply(Formula::Abs, whole - position)),
+          is_at_most(0, whole) & is_at_most(whole, cast(last, whole.type()))};
 }
 
 /// Samples each tap where its offset puts it. What remains is a convolution with no window.
@@ -144,7 +140,7 @@ Expansion deform_conv_operator(Attributes& attributes) {
                        2);
     };
     const Value offsets = per_tap(call[2], count, "offset");
-    std::vector<std::vector<Tap>> taps;
+    std::vector<Taps> taps;
     for (int axis = 0; axis < count; ++axis) {
       const Window& window = windows[axis];
       const Value regular =

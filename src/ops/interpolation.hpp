@@ -25,15 +25,15 @@ inline ir::Value for_interpolation(ir::Value x) {
   return size_of(x.type()) <= 2 ? cast(x, DataType::float32) : widen_to_floats(x);
 }
 
-/// One sample along one axis, for every point.
-struct Tap {
+/// The samples along one axis, for every point. They lie along the axis of the channels.
+struct Taps {
   ir::Value index;
-  ir::Value weight;  ///< Null for 1.
+  ir::Value weight;  ///< Null for a single sample, of weight 1.
   ir::Value inside;  ///< Null unless what is outside counts as zero.
 };
 
 /// At each position of `shape`, the weighted sum over every choice of one tap for each of the last axes of
-/// `x`. Its other axes are the first of `shape`, and the taps are the same along the last of those.
-ir::Value sample(ir::Value x, const std::vector<std::vector<Tap>>& taps, const ir::Shape& shape);
+/// `x`. Its other axes are the first of `shape`, and the last of those is the channels'.
+ir::Value sample(ir::Value x, const std::vector<Taps>& axes, const ir::Shape& shape);
 
 }  // namespace supple::ops

@@ -187,6 +187,20 @@ def resizes(*scales):
         for corners in (0, 1)
     ),
     case(
+        "GridSample",
+        20,
+        [
+            data(2, 7, 30, 31),
+            data(2, 9, 5, 2, low=-1.5, high=1.5),
+        ],  # Too few points to repay a transposition.
+        [data(1, 6, 30, 31), data(1, 9, 5, 2, low=-1.5, high=1.5)],
+        [
+            data(2, 37, 9, 8),
+            data(2, 40, 41, 2, low=-1.5, high=1.5),
+        ],  # Bands of channels, in several tasks each.
+        peer=runtime,
+    ),
+    case(
         "AffineGrid",
         20,
         [data(2, 2, 3), ints(2, 1, 3, 4)],
