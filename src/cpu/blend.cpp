@@ -141,6 +141,8 @@ class Blend {
     BlockCopy transpose;  ///< Null unless it works in bands.
     Pieces lines;         ///< Of a group.
     Pieces positions;
+    /// Whether threads share out the positions, and so each reads only its part of the taps.
+    bool by_positions = false;
     PerThread<std::byte> band;
     LastBlock held;  ///< The lines in each thread's band.
   };
@@ -161,6 +163,7 @@ class Blend {
                                         : 1,
                             lines, in_bands ? band_lines : 1),
               Pieces::up_to(std::clamp<int64_t>(4096 / inner, 1, 256), blend.count)};
+    args.by_positions = lie_apart && args.positions.count > args.lines.count;
     if (!in_bands) return args;
     args.band = {binder, threads_, (extent + args.positions.step) * band_lines * bytes};
     args.held = {binder, threads_};
@@ -189,9 +192,12 @@ class Blend {
   static void work(const Args& args, int64_t task, const Stream& stream, int thread) {
     const Parameters& blend = *args.blend;
     const auto [outer, extent, inner] = blend.lines;
-    const Range positions = args.positions[task % args.positions.count];
-    const Range lines = args.lines[task / args.positions.count % args.lines.count];
-    const int64_t group = task / args.positions.count / args.lines.count;
+    const int64_t tasks_per_group = args.positions.count * args.lines.count;
+    const int64_t group = task / tasks_per_group;
+    task %= tasks_per_group;
+    const Range positions =
+        args.positions[args.by_positions ? task / args.lines.count : task % args.positions.count];
+    const Range lines = args.lines[args.by_positions ? task % args.lines.count : task / args.positions.count];
     const int64_t line = group * args.lines.total + lines.begin;
     const int64_t first_tap = group * blend.taps * blend.count + positions.begin;
     const void* input = stream.resolve<const void>(blend.input.element(line * extent * inner));

@@ -23,7 +23,7 @@ struct Copy {
   static Args bind(const Parameters& copy, runtime::Binder& binder) {
     const int64_t* const strides[] = {copy.source.strides.data, copy.target.strides.data};
     return {block_copy(copy.width), copy.width, copy.source.address, copy.target.address,
-            Walk(copy.sizes, strides, binder)};
+            Walk(copy.sizes, strides, binder, {})};
   }
 
   static void launch(const Args& args, Stream& stream) {

@@ -55,7 +55,7 @@ class Map {
     const int64_t* strides[math::max_tape_inputs + 1] = {};
     for (int64_t i = 0; i < map.inputs.size; ++i) strides[i] = map.inputs[i].strides.data;
     return {this, map.inputs.data, map.output,
-            Walk(map.sizes, std::span(strides, map.inputs.size + 1), binder)};
+            Walk(map.sizes, std::span(strides, map.inputs.size + 1), binder, {.in_any_order = true})};
   }
 
   static void launch(const Args& args, Stream& stream) {

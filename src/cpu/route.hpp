@@ -62,11 +62,11 @@ class Route {
     const int64_t* strides[Walk::max_operands] = {nullptr, gather.data.strides.data};
     int operands = first_index_operand;
     for (const Index& index : gather.indices) strides[operands++] = index.values.strides.data;
-    const Walk walk(gather.sizes, std::span(strides, operands), binder);
+    const Walk walk(gather.sizes, std::span(strides, operands), binder, {});
     for (int i = first_index_operand; i < operands; ++i) {
       if (walk.strides(i).row != 0) return walk;
     }
-    return {gather.sizes, std::span(strides, operands), binder, true};
+    return {gather.sizes, std::span(strides, operands), binder, {.tall = true}};
   }
 
   [[noreturn, gnu::cold, gnu::noinline]] static void fail_outside(int64_t index, int64_t extent) {

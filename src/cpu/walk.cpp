@@ -55,6 +55,17 @@ struct Axes {
     return best;
   }
 
+  /// Whether a few long rows read the same elements of some operand.
+  bool rows_share_long_operand() const {
+    int64_t rows = 1;
+    bool share = false;
+    for (int axis = 1; axis < rank; ++axis) {
+      rows *= sizes[axis];
+      for (int64_t i = 0; i < count; ++i) share |= strides[axis][i] == 0 && strides[0][i] != 0;
+    }
+    return share && rows <= 16 && sizes[0] > block_elements;
+  }
+
   int64_t count;
   int rank = 0;
   int64_t sizes[max_rank];
@@ -71,13 +82,17 @@ int64_t side_length(int64_t size, int64_t limit) {
 }  // namespace
 
 Walk::Walk(math::Array<int64_t> sizes, std::span<const int64_t* const> operands, runtime::Binder& binder,
-           bool tall)
+           Options options)
     : operands_(static_cast<int>(operands.size())) {
   const Axes axes(sizes, operands);
   rank_ = axes.rank;
+  // Then each thread gets the same columns of every row, and what those share stays in its cache.
+  if (options.in_any_order && axes.rows_share_long_operand()) fastest_axis_ = 1;
   const int transposed = axes.transposed_axis();
   const int row_axis = transposed != 0 ? transposed : axes.row_axis();
-  const int64_t fewest_rows = std::min<int64_t>(axes.sizes[row_axis], transposed != 0 ? 64 : tall ? 16 : 1);
+  const int64_t fewest_rows = std::min<int64_t>(axes.sizes[row_axis], transposed != 0 ? 64
+                                                                      : options.tall  ? 16
+                                                                                      : 1);
   columns_ = {0, axes.sizes[0],
               side_length(axes.sizes[0], block_elements / (transposed != 0 ? fewest_rows : 1))};
   rows_ = {row_axis, axes.sizes[row_axis],
@@ -103,14 +118,17 @@ Walk::Walk(math::Array<int64_t> sizes, std::span<const int64_t* const> operands,
 
 void Walk::seek(Position& position, int64_t block) const {
   std::fill_n(position.offsets, operands_, 0);
-  for (int axis = 0; axis < rank_; block /= counts_[axis++]) {
+  for (int turn = fastest_axis_; turn < fastest_axis_ + rank_; ++turn) {
+    const int axis = turn < rank_ ? turn : 0;
     const int64_t index = position.indices[axis] = block % counts_[axis];
+    block /= counts_[axis];
     for (int i = 0; i < operands_; ++i) position.offsets[i] += index * steps_[axis * operands_ + i];
   }
 }
 
 void Walk::advance(Position& position) const {
-  for (int axis = 0; axis < rank_; ++axis) {
+  for (int turn = fastest_axis_; turn < fastest_axis_ + rank_; ++turn) {
+    const int axis = turn < rank_ ? turn : 0;
     const bool wraps = position.indices[axis] + 1 == counts_[axis];
     const int64_t move = wraps ? -position.indices[axis] : 1;
     if (move == 0) continue;

@@ -18,10 +18,14 @@ class Walk {
   /// A Gather's output and data, and an index for each axis.
   static constexpr int max_operands = 2 + max_rank;
 
-  /// Each operand is its strides along `sizes`, or null if it is dense. No size is 0. Blocks are `tall` for
-  /// work whose rows share something.
+  struct Options {
+    bool tall = false;          ///< For work whose rows share something.
+    bool in_any_order = false;  ///< Otherwise the blocks along the columns follow one another.
+  };
+
+  /// Each operand is its strides along `sizes`, or null if it is dense. No size is 0.
   Walk(math::Array<int64_t> sizes, std::span<const int64_t* const> operands, runtime::Binder& binder,
-       bool tall = false);
+       Options options);
 
   int64_t elements() const { return elements_; }
   BlockStrides strides(int operand) const { return strides_[operand]; }
@@ -65,6 +69,7 @@ class Walk {
 
   int rank_;
   int operands_;
+  int fastest_axis_ = 0;  // The others follow it outwards, and then the columns, unless they are first.
   int64_t elements_ = 1;
   int64_t blocks_ = 1;
   Side rows_;

@@ -32,10 +32,19 @@ Expansion affine_grid_operator(Attributes& attributes) {
 
 /// The whole numbers nearest to each position, so many on either side, along the `axis` where it has
 /// length 1.
-Value around(Value position, int radius, int axis) {
-  const Value offsets = positions(position.module(), 2 * radius, axis, position.rank()) + (1 - radius);
-  return apply(Formula::Floor, position) + cast(offsets, position.type());
-}
+struct Around {
+  Around(Value position, int radius, int axis) {
+    const Value steps = positions(position.module(), 2 * radius, axis, position.rank()) + (1 - radius);
+    const Value offsets = cast(steps, position.type());
+    const Value below = apply(Formula::Floor, position);
+    whole = below + offsets;
+    // Not from `whole`, which would then have to be stored.
+    distance = apply(Formula::Abs, offsets - (position - below));
+  }
+
+  Value whole;
+  Value distance;
+};
 
 class GridSample {
  public:
@@ -92,8 +101,7 @@ class GridSample {
                   padding_ == Padding::zeros ? is_at_most(0, whole) & is_at_most(whole, last) : Value()};
     };
     if (mode_ == Mode::nearest) return taps_at(apply(Formula::Round, position), {});
-    const Value whole = around(position, mode_ == Mode::linear ? 1 : 2, 1);
-    const Value distance = apply(Formula::Abs, whole - position);
+    const auto [whole, distance] = Around(position, mode_ == Mode::linear ? 1 : 2, 1);
     return taps_at(whole, mode_ == Mode::linear ? linear_weight(distance) : cubic_weight(distance, -0.75));
   }
 
@@ -105,8 +113,8 @@ class GridSample {
 /// The two pixels around each position, with zeros outside an axis of `size`.
 Taps neighbours(Value position, Dim size) {
   const Value last = number(position.module(), size - 1);
-  const Value whole = around(position, 1, 2);
-  return {clip(cast(whole, DataType::int64), 0, last), linear_weight(apply(Formula::Abs, whole - position)),
+  const auto [whole, distance] = Around(position, 1, 2);
+  return {clip(cast(whole, DataType::int64), 0, last), linear_weight(distance),
           is_at_most(0, whole) & is_at_most(whole, cast(last, whole.type()))};
 }
 

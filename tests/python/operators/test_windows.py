@@ -189,15 +189,11 @@ def resizes(*scales):
     case(
         "GridSample",
         20,
-        [
-            data(2, 7, 30, 31),
-            data(2, 9, 5, 2, low=-1.5, high=1.5),
-        ],  # Too few points to repay a transposition.
-        [data(1, 6, 30, 31), data(1, 9, 5, 2, low=-1.5, high=1.5)],
-        [
-            data(2, 37, 9, 8),
-            data(2, 40, 41, 2, low=-1.5, high=1.5),
-        ],  # Bands of channels, in several tasks each.
+        # Few points in a large image, twice; taps in several blocks; bands of channels in several tasks.
+        [data(2, 7, 30, 31), data(2, 9, 5, 2, low=-1.5, high=1.5)],
+        [data(2, 6, 60, 61), data(2, 29, 30, 2, low=-1.5, high=1.5)],
+        [data(2, 3, 9, 8), data(2, 70, 71, 2, low=-1.5, high=1.5)],
+        [data(2, 37, 9, 8), data(2, 40, 41, 2, low=-1.5, high=1.5)],
         peer=runtime,
     ),
     case(
