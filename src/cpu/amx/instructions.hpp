@@ -40,11 +40,11 @@ template <int source>
 /// right.
 template <DataType type, int sums, int left, int right>
 [[gnu::always_inline]] inline void add_products() {
-  if constexpr (type == DataType::bfloat16) {
+  static_assert(type == DataType::bfloat16 || type == DataType::int8);
+  if constexpr (type == DataType::bfloat16)
     asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(sums), "i"(left), "i"(right));
-  } else {
+  if constexpr (type == DataType::int8)
     asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(sums), "i"(left), "i"(right));
-  }
 }
 
 }  // namespace supple::cpu::amx
