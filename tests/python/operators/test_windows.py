@@ -187,6 +187,16 @@ def resizes(*scales):
         for corners in (0, 1)
     ),
     case(
+        "GridSample",
+        20,
+        # Few points in a large image, twice; taps in several blocks; bands of channels in several tasks.
+        [data(2, 7, 30, 31), data(2, 9, 5, 2, low=-1.5, high=1.5)],
+        [data(2, 6, 60, 61), data(2, 29, 30, 2, low=-1.5, high=1.5)],
+        [data(2, 3, 9, 8), data(2, 70, 71, 2, low=-1.5, high=1.5)],
+        [data(2, 37, 9, 8), data(2, 40, 41, 2, low=-1.5, high=1.5)],
+        peer=runtime,
+    ),
+    case(
         "AffineGrid",
         20,
         [data(2, 2, 3), ints(2, 1, 3, 4)],
