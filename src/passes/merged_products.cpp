@@ -21,10 +21,9 @@ bool is_mergeable(const Node& node) {
   const auto* quantized = node.as<QuantizedProduct>();
   if (quantized != nullptr ? !quantized->windows.empty() : node.as<MatMul>() == nullptr) return false;
   const Value b = node.inputs[1];
-  const auto is_fixed_float = [](Value x) { return x.type() == DataType::float32 && is_fixed(x); };
   return tape_of(node.operation)->empty() && node.outputs[0].type() == DataType::float32 && b.rank() == 2 &&
-         b.size(1) != 0 && (quantized != nullptr || is_fixed_float(b)) &&
-         (!node.inputs[bias_input] || is_fixed_float(node.inputs[bias_input]));
+         b.size(1) != 0 && (quantized != nullptr || is_fixed(b)) &&
+         (!node.inputs[bias_input] || is_fixed(node.inputs[bias_input]));
 }
 
 /// Whether two mergeable products of the same `a` differ only in their columns.
