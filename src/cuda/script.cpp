@@ -47,6 +47,7 @@ bool is_absorbed(const runtime::Plan& plan, int index) {
 
 int Script::add_passage(std::span<const std::byte> arguments, Digest digest) {
   passages.push_back({arguments, digest, bytes});
+  add_outline({arguments.size()});
   return std::exchange(bytes, bytes + aligned(std::ssize(arguments)));
 }
 
@@ -57,13 +58,12 @@ int Script::add_copy(std::span<const std::byte> head, std::span<const std::byte>
 }
 
 void Script::add_outline(const Step& step) {
-  add_outline({word(step.function), step.grid.x, step.grid.y, step.grid.z, step.threads, step.shared_bytes,
-               static_cast<std::uint64_t>(step.offset)});
+  const auto pair = [](unsigned high, unsigned low) { return std::uint64_t{high} << 32 | low; };
+  add_outline({word(step.function), pair(step.grid.x, step.grid.y << 16 | step.grid.z),
+               pair(step.threads << 20 | step.shared_bytes, step.offset)});
 }
 
 void Script::finish() {
-  for (const Passage& passage : passages) outline_.push_back(passage.offset);
-  outline_.push_back(bytes);
   outline = digest_of(outline_);
   outline_ = {};
 }

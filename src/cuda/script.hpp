@@ -34,7 +34,9 @@ class Script {
   int add_arguments(const Head& head, std::span<const Tail> tail = {}) {
     return add_copy(std::as_bytes(std::span(&head, 1)), std::as_bytes(tail));
   }
-  void add_outline(std::initializer_list<std::uint64_t> words) { outline_.insert(outline_.end(), words); }
+  void add_outline(std::initializer_list<std::uint64_t> words) {
+    for (const std::uint64_t word : words) outline_.push_back(word);
+  }
   void add_outline(const Step& step);
   void finish();
 

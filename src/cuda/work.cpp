@@ -14,7 +14,7 @@ void launch_work(const void* args, runtime::Stream& stream) {
 }
 
 template <class T>
-math::Array<T> kept(const std::vector<T>& values, runtime::Binder& binder) {
+math::Array<T> kept(std::span<const T> values, runtime::Binder& binder) {
   T* table = binder.table<T>(std::ssize(values));
   std::ranges::uninitialized_copy(values, std::span(table, values.size()));
   return {table, std::ssize(values)};
@@ -22,13 +22,15 @@ math::Array<T> kept(const std::vector<T>& values, runtime::Binder& binder) {
 
 }  // namespace
 
-void Steps::align() { bytes_.resize(divide_up(std::ssize(bytes_), argument_alignment) * argument_alignment); }
+void Steps::align() {
+  while (std::span(words_).size_bytes() % argument_alignment != 0) words_.push_back(0);
+}
 
 Step& Steps::launch(const SharedFunction& function, Grid grid) {
   align();
   return steps_.emplace_back(Step{function.get(), grid, static_cast<unsigned>(function->source.threads),
                                   static_cast<unsigned>(function->source.shared_bytes),
-                                  static_cast<int>(bytes_.size())});
+                                  static_cast<int>(std::span(words_).size_bytes())});
 }
 
 math::Address Steps::scratch(int64_t bytes, DataType type) {
@@ -49,15 +51,18 @@ const Work* work_of(const runtime::BoundKernel& bound) {
 }
 
 runtime::BoundKernel Kernel::bind(const void* parameters, runtime::Binder& binder) const {
-  constexpr std::size_t usual_bytes = 512;
-  Steps steps(binder, properties_);
-  steps.bytes_.reserve(usual_bytes);
+  constexpr std::size_t usual_words = 96;
+  std::array<std::uint64_t, 2 * usual_words> stack;
+  std::pmr::monotonic_buffer_resource memory(stack.data(), sizeof stack);
+  Steps steps(binder, properties_, memory);
+  steps.words_.reserve(usual_words);
   add_steps(parameters, steps);
   steps.align();  // So that the arguments of neighbours are uploaded as one piece.
+  const std::span bytes = std::as_bytes(std::span(steps.words_));
   return {launch_work,
-          new (binder.table<Work>(1)) Work{this, parameters, kept(steps.steps_, binder),
-                                           kept(steps.bytes_, binder), Digest::of(steps.bytes_), steps.row_,
-                                           steps.uses_scratch_, steps.is_ordered_, steps.draws_}};
+          new (binder.table<Work>(1))
+              Work{this, parameters, kept<Step>(steps.steps_, binder), kept(bytes, binder), Digest::of(bytes),
+                   steps.row_, steps.uses_scratch_, steps.is_ordered_, steps.draws_}};
 }
 
 std::string Kernel::describe(const void* args, runtime::Stream& stream) const {

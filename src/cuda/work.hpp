@@ -6,7 +6,9 @@
 // one graph: a kernel should let its grid change rarely, and have blocks loop or leave according to its
 // arguments.
 
-#include <cstring>
+#include <array>
+#include <bit>
+#include <memory_resource>
 #include <optional>
 
 #include "cuda/device.hpp"
@@ -43,7 +45,8 @@ struct NormedRow {
 /// Collects the steps of one kernel for one shape. They run in turn.
 class Steps {
  public:
-  Steps(runtime::Binder& binder, const Properties& properties) : binder_(binder), properties_(properties) {}
+  Steps(runtime::Binder& binder, const Properties& properties, std::pmr::memory_resource& memory)
+      : binder_(binder), properties_(properties), steps_(&memory), words_(&memory) {}
 
   const Properties& properties() const { return properties_; }
 
@@ -63,8 +66,8 @@ class Steps {
   template <class T>
   void append(const T& value) {
     static_assert(std::is_trivially_copyable_v<T> && sizeof(T) % 8 == 0);
-    bytes_.resize(bytes_.size() + sizeof value);
-    std::memcpy(bytes_.data() + bytes_.size() - sizeof value, &value, sizeof value);
+    for (const auto word : std::bit_cast<std::array<std::uint64_t, sizeof(T) / 8>>(value))
+      words_.push_back(word);
   }
 
   /// Memory that is this kernel's until its last step ends.
@@ -90,8 +93,8 @@ class Steps {
 
   runtime::Binder& binder_;
   const Properties& properties_;
-  std::vector<Step> steps_;
-  std::vector<std::byte> bytes_;
+  std::pmr::vector<Step> steps_;
+  std::pmr::vector<std::uint64_t> words_;  // The arguments.
   bool uses_scratch_ = false;
   bool is_ordered_ = false;
   bool draws_ = false;

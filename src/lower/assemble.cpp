@@ -137,9 +137,12 @@ class RegionAssembler {
     }
   }
 
+  /// On a GPU, a mask that grows with each token then seldom moves the tensors after it, and their launches
+  /// keep their arguments.
   Register aligned(Register bytes) {
-    const Register line = sizes_.compile(memory_alignment);
-    const Register padded = sizes_.emit(IntegerOp::add, bytes, sizes_.compile(memory_alignment - 1));
+    const int64_t alignment = draft_.program.is_on_gpu ? 1024 : memory_alignment;
+    const Register line = sizes_.compile(alignment);
+    const Register padded = sizes_.emit(IntegerOp::add, bytes, sizes_.compile(alignment - 1));
     return sizes_.emit(IntegerOp::multiply, sizes_.emit(IntegerOp::divide, padded, line), line);
   }
 
