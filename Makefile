@@ -5,7 +5,7 @@ BUILD := build/release
 SANITIZED := build/sanitize/build.ninja build/sanitize-threads/build.ninja
 BUILT := PYTHONPATH=$(CURDIR)/$(BUILD)/python
 SITE := -c 'import site; print(site.getsitepackages()[0])'
-PACKAGES := ca-certificates ccache cmake g++ ninja-build python3-dev python3-venv libbenchmark-dev libcli11-dev \
+PACKAGES := ca-certificates ccache ninja-build python3-dev python3-venv libbenchmark-dev libcli11-dev \
             libfmt-dev libgtest-dev libhwy-dev libprotozero-dev libre2-dev libutf8proc-dev libxxhash-dev \
             nlohmann-json3-dev
 

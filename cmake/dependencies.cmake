@@ -2,6 +2,7 @@
 include(FetchContent)
 find_package(Threads REQUIRED)
 
+set(CMAKE_POLICY_VERSION_MINIMUM 3.5)  # Some of those releases ask for a CMake that is no longer imitated.
 set(HWY_ENABLE_CONTRIB OFF CACHE BOOL "")
 set(HWY_ENABLE_EXAMPLES OFF CACHE BOOL "")
 set(HWY_ENABLE_INSTALL OFF CACHE BOOL "")
@@ -12,7 +13,7 @@ set(UTF8PROC_INSTALL OFF CACHE BOOL "")
 
 macro(supple_dependency name repository tag)
   FetchContent_Declare(${name} URL https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz
-                       DOWNLOAD_EXTRACT_TIMESTAMP ON SYSTEM FIND_PACKAGE_ARGS CONFIG)
+                       SYSTEM FIND_PACKAGE_ARGS CONFIG)
   FetchContent_MakeAvailable(${name})
 endmacro()
 
@@ -21,7 +22,7 @@ function(supple_header_dependency name repository tag header folder)
   find_path(${name}_INCLUDE_DIR ${header})
   if(NOT ${name}_INCLUDE_DIR)
     FetchContent_Declare(${name} URL https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz
-                         DOWNLOAD_EXTRACT_TIMESTAMP ON SOURCE_SUBDIR headers-only)
+                         SOURCE_SUBDIR headers-only)
     FetchContent_MakeAvailable(${name})
     set(${name}_INCLUDE_DIR ${${name}_SOURCE_DIR}/${folder})
   endif()
@@ -39,7 +40,7 @@ function(supple_library_dependency name repository tag header)
     target_link_libraries(${name}::${name} INTERFACE ${${name}_LIBRARY})
   else()
     FetchContent_Declare(${name} URL https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz
-                         DOWNLOAD_EXTRACT_TIMESTAMP ON SYSTEM)
+                         SYSTEM)
     FetchContent_MakeAvailable(${name})
     target_link_libraries(${name}::${name} INTERFACE ${name})
   endif()

@@ -8,6 +8,6 @@ add_library(supple SHARED $<TARGET_OBJECTS:supple_api>)
 add_library(supple::supple ALIAS supple)
 target_link_libraries(supple PRIVATE supple_api)
 target_link_options(supple PRIVATE LINKER:-Bsymbolic-functions)
-target_compile_features(supple PUBLIC cxx_std_20)
+target_compile_features(supple PUBLIC cxx_std_23)
 target_include_directories(supple PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
