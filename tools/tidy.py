@@ -33,7 +33,10 @@ def check(tool: str, build: Path, entry: dict[str, str]) -> bool:
     mark = PASSED / fingerprint(tool, entry)
     if mark.exists():
         return True
-    result = subprocess.run([tool, "--quiet", "-p", build, entry["file"]], capture_output=True, text=True)
+    # Clang would take the standard library of the distribution's GCC, which may be an older one.
+    gcc = subprocess.check_output(["g++", "-print-file-name="], text=True).strip()
+    options = ["--quiet", f"--extra-arg=--gcc-install-dir={gcc}", "-p", str(build)]
+    result = subprocess.run([tool, *options, entry["file"]], capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
         return False

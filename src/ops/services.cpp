@@ -1,5 +1,7 @@
 // The operators of the domain ai.supple that need nothing from the application.
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "ops/families.hpp"
 

@@ -121,7 +121,7 @@ def test_commands_of_a_sample_run(code):
             )
 
 
-@pytest.mark.parametrize(("language", "compiler"), [("c", "cc -std=c99"), ("cpp", "c++ -std=c++20")])
+@pytest.mark.parametrize(("language", "compiler"), [("c", "cc -std=c99"), ("cpp", "c++ -std=c++23")])
 def test_the_samples_in_c_and_cpp_run(language, compiler):
     """Those of operators.md are excerpts of the source."""
     save_model("")
