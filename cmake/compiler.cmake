@@ -9,3 +9,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_compile_options(--gcc-install-dir=${gcc_folder})
   add_link_options(--gcc-install-dir=${gcc_folder})
 endif()
+
+# So that LD_LIBRARY_PATH comes before a run path, which not every linker has by default.
+add_link_options(LINKER:--enable-new-dtags)

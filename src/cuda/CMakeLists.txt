@@ -28,7 +28,7 @@ function(supple_cuda_module name)
   endforeach()
   add_library(${name} MODULE ${module_SOURCES})
   target_link_libraries(${name} PRIVATE ${module_USES})
-  target_link_options(${name} PRIVATE LINKER:-z,lazy LINKER:--enable-new-dtags)
+  target_link_options(${name} PRIVATE LINKER:-z,lazy)
   set_target_properties(${name} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:supple>
     BUILD_WITH_INSTALL_RPATH ON
