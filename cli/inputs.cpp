@@ -79,7 +79,7 @@ Tensor from_literal(const TensorInfo& info, const Tensor::Shape& shape, const st
 InputMaker::InputMaker(const Model& model, const Arguments& arguments)
     : model_(model), infos_(model.inputs()) {
   const auto require_input = [&](const std::string& name) {
-    if (std::ranges::find(infos_, name, &TensorInfo::name) != infos_.end()) return;
+    if (std::ranges::contains(infos_, name, &TensorInfo::name)) return;
     const auto optional = std::ranges::find(model.optional_inputs(), name, &TensorInfo::name);
     if (optional == model.optional_inputs().end()) {
       throw InputError(fmt::format("the model has no input {:?}: `supple inspect` lists them", name));

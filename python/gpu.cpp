@@ -5,6 +5,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include <supple/devices.hpp>
 #include <supple/error.hpp>
 
@@ -27,7 +29,7 @@ constexpr DataType exchanged_types[] = {
 
 nb::dlpack::dtype to_dlpack(DataType type) {
   using enum nb::dlpack::dtype_code;
-  if (std::ranges::find(exchanged_types, type) == std::end(exchanged_types))
+  if (!std::ranges::contains(exchanged_types, type))
     throw nb::buffer_error((std::string(supple::name_of(type)) + " does not pass through DLPack").c_str());
   const auto code = type == DataType::bfloat16 ? Bfloat
                     : is_float(type)           ? Float

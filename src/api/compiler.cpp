@@ -42,8 +42,7 @@ Compiler::Compiler(const onnx::SourceModel& source, const LoadOptions& options, 
                       "skip_padding is an optimization, so optimize cannot be off");
   if (options.precision) parse_precision(name_of(*options.precision));
   const auto& nodes = source.graphs[0].nodes;
-  const bool uses_status =
-      std::ranges::find(nodes, ops::Effect::barrier, &onnx::SourceNode::effect) != nodes.end();
+  const bool uses_status = std::ranges::contains(nodes, ops::Effect::barrier, &onnx::SourceNode::effect);
   checks_floats_ = options.check_floats.value_or(uses_status || is_reduced(options.precision));
   require<InputError>(checks_floats_ || !uses_status,
                       "the graph uses the float status, so check_floats cannot be off");

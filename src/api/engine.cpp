@@ -45,7 +45,7 @@ bool fits(const Tensor& tensor, std::span<const DataType> types) {
   if (tensor.type() != types[0] || !tensor.is_on_host()) return false;
   if (!is_container(types[0])) return std::ssize(tensor.shape()) <= max_rank;
   const std::span items = handles_of(tensor);
-  if (tensor.shape().size() != 1 || std::ranges::count(items, nullptr) > 0) return false;
+  if (tensor.shape().size() != 1 || std::ranges::contains(items, nullptr)) return false;
   if (types[0] == DataType::sequence)
     return std::ranges::all_of(items, [&](Item item) { return fits(*item, types.subspan(1)); });
   return items.size() == 2 && fits(*items[0], types.subspan(1)) && fits(*items[1], types.subspan(2));

@@ -184,8 +184,7 @@ void Session::gather_outputs(const NamedTensors& inputs, const RunOptions& optio
   if (options.outputs) {
     for (const std::string& name : *options.outputs) {
       const int output = engine_->find_output(name);
-      if (std::ranges::find(results_, output, &Result::output) == results_.end())
-        results_.push_back({output});
+      if (!std::ranges::contains(results_, output, &Result::output)) results_.push_back({output});
     }
   } else {
     for (const int output : engine_->plain_request().outputs) {

@@ -113,7 +113,7 @@ void prefetch(const void* start, std::size_t bytes) {
 
 std::int64_t element_count(std::span<const std::int64_t> shape, DataType type) {
   if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0 || size > max_size; })) return -1;
-  if (std::ranges::find(shape, 0) != shape.end()) return 0;
+  if (std::ranges::contains(shape, 0)) return 0;
   std::int64_t count = 1;
   for (const std::int64_t size : shape) {
     if (__builtin_mul_overflow(count, size, &count) || count > max_size) return -1;

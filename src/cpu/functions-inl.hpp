@@ -12,6 +12,7 @@
 #include <numbers>
 
 #include "cpu/simd-inl.hpp"
+#include "math/normal_tail.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace supple::cpu::HWY_NAMESPACE {
@@ -112,10 +113,12 @@ HWY_INLINE Floats erf(Floats x) {
 /// cancel, and its error is that of moving `x` by a few ulp.
 HWY_INLINE Floats normal_cdf(Floats x) {
   const Floats size = abs(x);
-  const Floats log2_of_tail =
-      polynomial(size, -1.0F, -1.1511145F, -0.45912287F, -0.052750647F, 0.0074067055F, -0.0003723579F,
-                 -0.00010334634F, 2.6395348e-05F, -2.5918753e-06F, 9.871967e-08F);
-  const Floats tail = exp2_unless(broadcast(6) < size, log2_of_tail);
+  constexpr math::NormalTail fit;
+  Floats log2_of_tail = broadcast(fit.log2[fit.degree]);
+#pragma GCC unroll 16
+  for (int i = fit.degree - 1; i >= 0; --i)
+    log2_of_tail = hn::MulAdd(log2_of_tail, size, broadcast(fit.log2[i]));
+  const Floats tail = exp2_unless(broadcast(fit.end) < size, log2_of_tail);
   return select(x < broadcast(0), tail, broadcast(1) - tail);
 }
 

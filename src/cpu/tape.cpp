@@ -230,7 +230,7 @@ struct CompiledTape::Steps : Translation {
     }
     // An epilogue writes over its input 0, which judging a fault may still need.
     if (watched && sums.screen != nullptr && step->screen != nullptr && !(is_clean && step->is_covered) &&
-        std::ranges::count(step->operands, 0) > 0) {
+        std::ranges::contains(step->operands, 0)) {
       const int64_t pitch = round_up_to_group(columns);
       inputs[0].copy(slots[0].data, {slots[0].row_bytes / inputs[0].width, 1}, scratch, {pitch, 1}, rows,
                      columns);

@@ -90,7 +90,7 @@ Bundle bundle_at(const runtime::Plan& plan, int first) {
         work->steps[0].function != work->kernel->body()) {
       break;
     }
-    const bool follows = std::ranges::count(bundle.strands, member.strand) > 0;
+    const bool follows = std::ranges::contains(bundle.strands, member.strand);
     has_chain = has_chain || follows;
     blocks = std::max(blocks, work->steps[0].grid.x);
     if (has_chain && blocks > most_folded_blocks) break;

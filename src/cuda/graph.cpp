@@ -51,7 +51,7 @@ class Builder {
       ends_ = kernels.empty() ? before : Nodes();
       for (const int kernel : kernels) {
         for (const Node node : ends[kernel]) {
-          if (std::ranges::find(ends_, node.handle, &Node::handle) == ends_.end()) ends_.push_back(node);
+          if (!std::ranges::contains(ends_, node.handle, &Node::handle)) ends_.push_back(node);
         }
       }
     };

@@ -1,5 +1,7 @@
 // How a stream runs kernels, plans and courses: directly when they are new, and as graphs when they return.
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "cuda/launch.hpp"
 #include "cuda/stream.hpp"
@@ -17,8 +19,7 @@ constexpr std::size_t smallest_table = 256;
 
 Run Stream::prepare_run(const runtime::Frame& frame, bool draws) {
   // A failure names its launch, which must still be there when the host hears of it.
-  if (std::ranges::find(kept_programs_, frame.program) == kept_programs_.end())
-    kept_programs_.push_back(frame.program);
+  if (!std::ranges::contains(kept_programs_, frame.program)) kept_programs_.push_back(frame.program);
 
   const std::vector<std::byte*>& bases = frame.bases;
   if (bases.size() > table_size_) {

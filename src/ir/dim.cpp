@@ -204,7 +204,7 @@ Dim select(Dim condition, Dim if_true, Dim if_false) {
 }
 
 Dim product(std::span<const Dim> sizes) {
-  if (std::ranges::find(sizes, Dim(0)) != sizes.end()) return 0;
+  if (std::ranges::contains(sizes, Dim(0))) return 0;
   Dim result = 1;
   for (const Dim size : sizes) result = result * size;
   return result;

@@ -56,7 +56,7 @@ Layout Emitter::lower(const ir::Map& op, Value result) {
 }
 
 std::tuple<Layout, Axes, Shape> Emitter::as_lines(Value x, const Axes& axes) {
-  const auto is_chosen = [&](int axis) { return std::ranges::find(axes, axis) != axes.end(); };
+  const auto is_chosen = [&](int axis) { return std::ranges::contains(axes, axis); };
   const auto is_long = [&](int axis) { return x.size(axis) != 1; };
   const Layout source = layout(x);
   Axes order = memory_order(source);

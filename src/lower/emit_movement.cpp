@@ -21,7 +21,7 @@ Axes order_for_reshape(const Layout& layout, const Shape& sizes) {
     const auto moves = [&](int axis) { return layout.strides[axis] != 0; };
     const bool any_moves = std::ranges::any_of(group.from, moves);
     return own.rend() - std::find_if(own.rbegin(), own.rend(), [&](int axis) {
-             return std::ranges::count(group.from, axis) > 0 && (moves(axis) || !any_moves);
+             return std::ranges::contains(group.from, axis) && (moves(axis) || !any_moves);
            });
   };
   std::ranges::sort(*groups, {}, depth);
@@ -135,7 +135,7 @@ void Emitter::copy_parts(Value result, std::size_t first, const Layout& target) 
     }
     const ir::Origins outer = origins;
     std::ranges::copy_if(part.producer()->origins, std::back_inserter(origins),
-                         [&](std::string_view origin) { return std::ranges::count(outer, origin) == 0; });
+                         [&](std::string_view origin) { return !std::ranges::contains(outer, origin); });
     copy_parts(part, 0, place);
     origins = outer;
   }

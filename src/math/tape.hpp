@@ -14,8 +14,8 @@ struct Instruction {
   std::uint64_t bits = 0;          ///< For `Formula::Constant`: the element's bytes, zero-extended.
 
   Origin origin = nullptr;  ///< The node that a fault here is blamed on.
-  /// The `NonFinite` kinds of result that the float status is to hear of. If any instruction has some, the
-  /// tape's last input is the `FloatStatus`, and a `Settle` follows the kernel.
+  /// The `NonFinite` kinds of result that the float status is to hear of. If any instruction has some, and
+  /// not `only_alarms`, the tape's last input is the `FloatStatus`, and a `Settle` follows the kernel.
   std::uint8_t watch = 0;
 
   /// Whether the two compute the same.

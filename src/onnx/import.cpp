@@ -277,7 +277,7 @@ class Importer {
     const auto others = attributes.find<std::vector<std::string>>("zs");
     if (others) inputs.insert(inputs.end(), others->begin(), others->end());
     const auto output = attributes.get<std::string>("y");
-    require<ModelError>(!output.empty() && std::ranges::count(inputs, "") == 0,
+    require<ModelError>(!output.empty() && !std::ranges::contains(inputs, ""),
                         "xs, zs and y must name values");
 
     Scope scope{&outer, outer.opsets, outer.arguments, outer.depth + 1, outer.graph};

@@ -89,7 +89,7 @@ std::vector<const NodeProto*> nodes_between(const std::vector<NodeProto>& nodes,
   const std::vector<const NodeProto*> sorted = sort_nodes(nodes);
   for (auto node = sorted.rbegin(); node != sorted.rend(); ++node) {
     for (const std::string_view name : std::exchange(needs, {})) {
-      if (!name.empty() && std::ranges::find(inputs, name) == inputs.end()) wanted.insert(name);
+      if (!name.empty() && !std::ranges::contains(inputs, name)) wanted.insert(name);
     }
     if (std::ranges::none_of((*node)->outputs, [&](auto name) { return wanted.contains(name); })) continue;
     between.push_back(*node);

@@ -180,8 +180,7 @@ std::shared_ptr<Weight> TensorReader::read_external(const Pairs& entries, int64_
   }
   // Only the name is checked: a link inside the folder may lead anywhere, as those of a download cache do.
   const std::filesystem::path relative = std::filesystem::path(location).lexically_normal();
-  if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
-      location.find('\0') != std::string_view::npos) {
+  if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." || location.contains('\0')) {
     fail<ModelError>("its external data {} is not inside the model's folder", quote(location));
   }
   if (!folder_)

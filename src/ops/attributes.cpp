@@ -48,7 +48,7 @@ void Attributes::ignore(std::string_view name) {
 }
 
 void Attributes::add(std::string name, Value value) {
-  if (std::ranges::find(entries_, name, &Entry::name) != entries_.end()) {
+  if (std::ranges::contains(entries_, name, &Entry::name)) {
     fail<ModelError>("attribute {} is given twice", quote(name));
   }
   entries_.push_back({std::move(name), std::move(value)});

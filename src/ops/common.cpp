@@ -54,7 +54,7 @@ Axes resolve_axes(std::span<const int64_t> axes, int rank) {
   Axes resolved;
   for (const int64_t axis : axes) {
     const int next = resolve_axis(axis, rank);
-    require<ModelError>(std::ranges::find(resolved, next) == resolved.end(), "axis {} is named twice", next);
+    require<ModelError>(!std::ranges::contains(resolved, next), "axis {} is named twice", next);
     resolved.push_back(next);
   }
   return resolved;
@@ -182,7 +182,7 @@ Value repeat_each(Value x, int axis, Dim times) {
 Value drop_axes(Value x, const Axes& axes) {
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (std::ranges::find(axes, axis) == axes.end()) {
+    if (!std::ranges::contains(axes, axis)) {
       shape.push_back(x.size(axis));
     } else {
       x.module().unify(x.size(axis), 1, "cannot squeeze axis {} of {}", {axis, x.shape()});

@@ -155,7 +155,7 @@ class TransposedConvolution {
     const Shape shape = join({{x_.size(0)}, lengths_, channels});
     const Value bias =
         bias_ ? expand(reshape(bias_, join({{groups_}, Shape(spatial_, 1), {width}})), channels) : Value();
-    if (std::ranges::count(bands, 0, &Band::taps) > 0)
+    if (std::ranges::contains(bands, 0, &Band::taps))
       return bias ? expand(bias, shape) : filled(x_.module(), x_.type(), 0, shape);
 
     Value filter = move_axis(split_axis(filter_, 0, groups_, filter_.size(0) / groups_), 2, 1);

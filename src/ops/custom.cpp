@@ -164,7 +164,7 @@ Operator custom_operator(supple::Operator implementation, std::string device) {
                             .effect = implementation.pure ? Effect::none : Effect::ordered};
   return {signature,
           [op = std::move(implementation), device = std::move(device)](Attributes& attributes) -> Expansion {
-            require<UnsupportedError>(std::ranges::find(op.devices, device) != op.devices.end(),
+            require<UnsupportedError>(std::ranges::contains(op.devices, device),
                                       "the custom operator does not run on {}", quote(device));
             for (const int index : op.inline_inputs) {
               require<ModelError>(0 <= index && index < attributes.input_count(),

@@ -14,7 +14,7 @@ using namespace ir;
 using Label = int;
 using Labels = std::vector<Label>;
 
-bool contains(const Labels& labels, Label label) { return std::ranges::find(labels, label) != labels.end(); }
+bool contains(const Labels& labels, Label label) { return std::ranges::contains(labels, label); }
 
 /// The subscripts of one tensor.
 struct Subscripts {

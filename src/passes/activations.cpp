@@ -56,7 +56,7 @@ Value match_activation(Value value, const Uses&) {
     if (!is_gate(gate.value)) continue;
     for (const Placed x : gate.operand(0).parts()) {
       // Only a Sigmoid has its argument nowhere but under the gate.
-      const bool may_be_argument = formula_of(gate.value) == Formula::Exp || std::ranges::count(parts, x) > 0;
+      const bool may_be_argument = formula_of(gate.value) == Formula::Exp || std::ranges::contains(parts, x);
       if (x.axes != result.axes || !may_be_argument) continue;
       if (const auto formula = activation(result, gate, x))
         return ir::apply(*formula, {x.broadcasting_to(value)});

@@ -54,7 +54,7 @@ std::vector<Placed> Placed::parts() const {
     if (!is_arithmetic(whole.value)) continue;
     for (int i = 0; i < std::ssize(whole.value.producer()->inputs); ++i) {
       const Placed part = whole.operand(i);
-      if (part.value.as<ir::Constant>() == nullptr && std::ranges::find(found, part) == found.end()) {
+      if (part.value.as<ir::Constant>() == nullptr && !std::ranges::contains(found, part)) {
         found.push_back(part);
       }
     }
@@ -148,7 +148,7 @@ std::vector<Placed> Sum::variables() const {
   std::vector<Placed> found;
   for (const Product& product : terms_) {
     for (const Factor& factor : product.factors) {
-      if (std::ranges::find(found, factor.placed) == found.end()) found.push_back(factor.placed);
+      if (!std::ranges::contains(found, factor.placed)) found.push_back(factor.placed);
     }
   }
   return found;

@@ -75,7 +75,7 @@ Value simplify_gather(Value value, const Uses&) {
     if (sources[axis] != Gather::indexed) continue;
     const Value index = value.input(next++);
     const auto counted = counted_axis(index, value.shape());
-    if (counted && std::ranges::find(sources, *counted) == sources.end() &&
+    if (counted && !std::ranges::contains(sources, *counted) &&
         value.module().assume(less_equal(value.size(*counted), data.size(axis)))) {
       sources[axis] = *counted;
     } else {

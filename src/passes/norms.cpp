@@ -132,7 +132,7 @@ class NormMatcher {
     const Sum plain = deviation * inverse_;
     const std::vector<Placed> known = plain.variables();
     std::vector<Placed> others = whole.variables();
-    std::erase_if(others, [&](Placed other) { return std::ranges::count(known, other) > 0; });
+    std::erase_if(others, [&](Placed other) { return std::ranges::contains(known, other); });
     if (others.size() > 2) return {};
     others.resize(2);
     for (const int first : {0, 1}) {

@@ -334,7 +334,7 @@ void skip_padding(Module& module, Padding padding, const HasKernel& has_kernel) 
   const auto is_padded_batch = [](const Node* node) {
     return is_masked(*node) && node->inputs[0].size(2) == node->inputs[1].size(2) &&
            node->inputs[1].size(2) != 1 &&
-           std::ranges::count(masks_of(*node), Depends::data, &Value::depends) > 0;
+           std::ranges::contains(masks_of(*node), Depends::data, &Value::depends);
   };
   const std::vector<Node*>& nodes = module.graph().nodes;
   const auto found = std::ranges::find_if(nodes, is_padded_batch);

@@ -52,7 +52,7 @@ std::optional<std::vector<bool>> inputs_by_rows(Value work) {
       by_rows[i] = by_rows[i] || ((*axes)[i] && work.size(axis) != 1);
   }
   const bool has_one_matrix = node.as<MatMul>() == nullptr || work.input(1).rank() == 2;
-  return has_one_matrix && std::ranges::count(by_rows, true) > 0 ? std::optional(by_rows) : std::nullopt;
+  return has_one_matrix && std::ranges::contains(by_rows, true) ? std::optional(by_rows) : std::nullopt;
 }
 
 Value pick_rows_first(Value value, const Uses& uses) {

@@ -107,7 +107,7 @@ std::optional<InputAxes> axes_along(const Node& node, int axis) {
   } else if (node.as<Map>() != nullptr && !may_fail(node)) {
     return follow(0, axes.size()), axes;
   } else if (((node.as<Softmax>() != nullptr || node.as<Normalize>() != nullptr) && !is_last) ||
-             (reduction != nullptr && std::ranges::count(reduction->axes, axis) == 0)) {
+             (reduction != nullptr && !std::ranges::contains(reduction->axes, axis))) {
     axes[0] = axis;
   } else if (node.as<MatMul>() != nullptr && !is_last) {
     follow(0, axis == result.rank() - 2 ? 1 : 2);

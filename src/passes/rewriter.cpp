@@ -137,7 +137,7 @@ class Rewriter {
       if (all.empty()) all.swap(node->origins);
       for (const std::string_view origin : node->origins) {
         const auto recent = std::span(all).last(std::min(all.size(), look_back));
-        if (std::ranges::find(recent, origin) == recent.end()) all.push_back(origin);
+        if (!std::ranges::contains(recent, origin)) all.push_back(origin);
       }
     }
     return all;

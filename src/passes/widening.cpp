@@ -67,8 +67,8 @@ class Widener {
   /// Such a Concat is done in place when its output is carried, which a Cast would prevent.
   bool is_growing_cache(const Node& node) const {
     const Graph& main = module_.graph();
-    return node.as<Concat>() != nullptr && std::ranges::count(main.inputs, node.inputs[0]) > 0 &&
-           std::ranges::count(main.outputs, node.outputs[0]) > 0;
+    return node.as<Concat>() != nullptr && std::ranges::contains(main.inputs, node.inputs[0]) &&
+           std::ranges::contains(main.outputs, node.outputs[0]);
   }
 
   /// Whether output `index` of a branch or a loop has a type that is known all along its way.

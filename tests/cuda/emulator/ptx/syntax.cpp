@@ -49,7 +49,7 @@ Operand parse_number(Cursor& cursor) {
                .float_width = prefix == 'f'   ? 32
                               : prefix == 'd' ? 64
                                               : 0};
-  } else if (text.find('.') != std::string_view::npos) {
+  } else if (text.contains('.')) {
     operand = {.number = std::bit_cast<uint64_t>(std::stod(std::string(text))), .float_width = 64};
   } else {
     operand.number = parse_integer(text, text[0] == '0' ? 8 : 10);
