@@ -51,9 +51,9 @@ std::weak_ordering compare(const T& a, const T& b) {
   const auto order = a <=> b;
   if (order == std::partial_ordering::unordered)
     return (a != a) <=> (b != b);  // NOLINT(misc-redundant-expression)
-  return order < 0   ? std::weak_ordering::less
-         : order > 0 ? std::weak_ordering::greater
-                     : std::weak_ordering::equivalent;
+  return std::is_lt(order)   ? std::weak_ordering::less
+         : std::is_gt(order) ? std::weak_ordering::greater
+                             : std::weak_ordering::equivalent;
 }
 
 std::weak_ordering compare(const String& a, const String& b) { return a.view() <=> b.view(); }
@@ -70,11 +70,12 @@ void group_rows(supple::Call call, bool sorted) {
   };
   std::vector<int64_t> order(x.shape()[0]);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](int64_t a, int64_t b) { return compare_rows(a, b) < 0; });
+  std::ranges::stable_sort(order, [&](int64_t a, int64_t b) { return std::is_lt(compare_rows(a, b)); });
   std::vector<std::span<const int64_t>> kinds;
   for (auto first = order.begin(); first != order.end(); first += std::ssize(kinds.back())) {
-    kinds.emplace_back(
-        first, std::find_if(first, order.end(), [&](int64_t row) { return compare_rows(row, *first) != 0; }));
+    kinds.emplace_back(first, std::find_if(first, order.end(), [&](int64_t row) {
+                         return std::is_neq(compare_rows(row, *first));
+                       }));
   }
   if (!sorted) std::ranges::sort(kinds, {}, [](std::span<const int64_t> rows) { return rows[0]; });
 

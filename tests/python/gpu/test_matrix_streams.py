@@ -27,13 +27,12 @@ def test_tiles_may_be_short_on_every_side(rows, element, depth, columns):
 
 
 def test_weights_side_by_side_each_have_their_map(rows):
-    text = """three (float16[rows, 72] x) => (float16[] p, float16[] q, float16[] r) {
-        p = MatMul(x, u)  q = MatMul(x, v)  r = MatMul(x, w)
+    text = """three (float16[rows, 72] x) => (float[] p, float[] q, float[] r) {
+        a = Cast<to = 1>(x)  wide_u = Cast<to = 1>(u)  wide_v = Cast<to = 1>(v)  wide_w = Cast<to = 1>(w)
+        p = MatMul(a, wide_u)  q = MatMul(a, wide_v)  r = MatMul(a, wide_w)
     }"""
     pair = Pair(
-        text,
-        {name: integers("float16", 72, n) for name, n in zip("uvw", (136, 72, 64), strict=True)},
-        precision="float16",
+        text, {name: integers("float16", 72, n) for name, n in zip("uvw", (136, 72, 64), strict=True)}
     )
     pair.check(x=integers("float16", rows, 72))
     assert len(pair.steps("streamed_product")) == 1

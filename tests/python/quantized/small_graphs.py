@@ -1,5 +1,6 @@
 """Builds small graphs of quantized operators, and runs them in Supple and in ONNX Runtime."""
 
+import copy
 import re
 
 import numpy as np
@@ -12,6 +13,13 @@ onnxruntime.disable_telemetry_events()
 onnxruntime.set_default_logger_severity(4)
 
 FREE = {"constant", "reshape", "expand", "transpose", "slice", "concat", "require"}
+# Which inputs have the left side's type, and which are each weight and its zero point.
+PRODUCT_INPUTS = {
+    **dict.fromkeys(["QLinearMatMul", "QGemm", "QLinearConv"], ((0, 2), [(3, 5)])),
+    "MatMulInteger": ((0, 2), [(1, 3)]),
+    "QAttention": ((0, 6), [(1, 7)]),
+    "DynamicQuantizeLSTM": ((), [(1, 9), (2, 11)]),
+}
 
 
 class Graph:
@@ -65,12 +73,36 @@ class Graph:
         return model
 
 
-def in_onnxruntime(model, feeds, optimize=False):
+def with_unsigned_weights(model, feeds):
+    """The same sums, in a form that does not saturate in ONNX Runtime on a processor without VNNI."""
+    model = copy.deepcopy(model)
+    constants = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
+    signed = {name for name, value in (constants | feeds).items() if value.dtype == np.int8}
+
+    def shifted(steps):
+        name = f"unsigned{len(model.graph.initializer)}"
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(steps.view(np.uint8) ^ 128), name))
+        return name
+
+    for node in model.graph.node:
+        left, rights = PRODUCT_INPUTS.get(node.op_type, ((), ()))
+        if any(node.input[i] in signed for i in left if i < len(node.input)):
+            continue
+        for weight, zero_point in rights:
+            if node.input[weight] in signed and node.input[weight] in constants:
+                node.input.extend([""] * (zero_point + 1 - len(node.input)))
+                node.input[weight] = shifted(constants[node.input[weight]])
+                node.input[zero_point] = shifted(
+                    constants[node.input[zero_point]] if node.input[zero_point] else np.int8(0)
+                )
+    return model
+
+
+def in_onnxruntime(model, feeds):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.add_session_config_entry("session.x64quantprecision", "1")  # Its AVX2 sums saturate otherwise.
-    if not optimize:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    model = with_unsigned_weights(model, feeds)
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
 
 
