@@ -91,13 +91,13 @@ const runtime::Program* Session::execute_screened(const runtime::Supervision& su
 /// Nothing is committed before a run ends, so one that needs blame or a repair can simply start again.
 const runtime::Program& Session::execute_checked(runtime::Supervision supervision) {
   request_.generation = engine_->compiler().repairs().generation();
-  if (const runtime::Program* program = execute_screened(supervision)) return *program;
-  request_.scrutiny = passes::Scrutiny::blame;
   const std::function<void()> stop_for_repair = [this] {
     require<RunError>(!needs_repair(), "the run needs a repair");
   };
   if (engine_->repairs_overflows()) supervision.before_effects = &stop_for_repair;
-  for (;;) {
+  for (;; next_screened_run_ = 0) {
+    if (const runtime::Program* program = execute_screened(supervision)) return *program;
+    request_.scrutiny = passes::Scrutiny::blame;
     executor_.write_status(status.device);
     try {
       const runtime::Program& program = execute(supervision);
@@ -106,10 +106,11 @@ const runtime::Program& Session::execute_checked(runtime::Supervision supervisio
       if (take_status()) throw;
     }
     request_.generation = engine_->compiler().repairs().generation();
-    entry();  // Lowers the repaired program, which stands even if this run cannot be repeated.
-    require<RunError>(!executor_.has_had_effects(),
-                      "the run overflowed after an operator that is not pure had run; the model has been "
-                      "repaired, so retry");
+    if (!executor_.has_had_effects()) continue;
+    entry();  // Lowers the repaired program, which stands although this run cannot be repeated.
+    fail<RunError>(
+        "the run overflowed after an operator that is not pure had run; the model has been repaired, so "
+        "retry");
   }
 }
 

@@ -34,7 +34,6 @@ const Program& Executor::run(Function& function, CallSite& site, std::span<Slot*
   launches_singly_ =
       queues_ && (supervision.on_failure != nullptr ||
                   std::ranges::any_of(supervision.observers, &Observer::needs_single_launches));
-  if (supervision.timeout) start_ = Clock::now();
 
   const Program* program = nullptr;
   stream_->begin();
@@ -69,7 +68,7 @@ std::vector<math::FloatStatus::Fault> Executor::read_faults() {
 
 void Executor::poll() {
   budget_ = work_between_polls;
-  const auto& [timeout, cancelled, callback, observers, on_failure, before_effects] = *supervision_;
+  const auto& [timeout, cancelled, callback, observers, on_failure, before_effects, start] = *supervision_;
   require<RunError>(cancelled == nullptr || !cancelled->load(std::memory_order_relaxed),
                     "the run was cancelled");
   const Clock::time_point now = Clock::now();
@@ -78,7 +77,7 @@ void Executor::poll() {
     last_poll_ = now;
     (*callback)();
   }
-  if (timeout && std::chrono::duration<double>(now - start_).count() > *timeout) {
+  if (timeout && std::chrono::duration<double>(now - start).count() > *timeout) {
     fail<DeadlineError>("the run passed its timeout of {} s", *timeout);
   }
 }

@@ -23,6 +23,9 @@ struct Supervision {
   Observer* on_failure = nullptr;  ///< Told only of a kernel that fails, so it does not slow a run.
   const std::function<void()>* before_effects =
       nullptr;  ///< The last chance to stop a run that can be repeated.
+  /// From which the timeout counts, however many tries a run takes.
+  std::chrono::steady_clock::time_point start =
+      timeout ? std::chrono::steady_clock::now() : decltype(start)();
 };
 
 /// Counts planning over all the executors of a model.
@@ -145,7 +148,6 @@ class Executor {
   const Supervision* supervision_ = nullptr;
   Frame* frame_ = nullptr;
   int64_t budget_ = 0;
-  Clock::time_point start_;
   std::optional<Clock::time_point> last_poll_;
 };
 

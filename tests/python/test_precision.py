@@ -158,7 +158,7 @@ def test_loop_states_stay_wide():
     assert load(text, precision="bfloat16").run({"x": floats(1000), "trips": np.array(3)})["y"] == 1003
 
 
-def test_large_values_stay_wide_until_a_norm_tames_them():
+def test_large_values_stay_wide_until_a_norm_tames_them(device):
     text = """g (float[n,64] x) => (float[n,64] y) {
         before = MatMul(x, w)  large = MatMul(before, huge)  tame = LayerNormalization(large, scale)
         branch = MatMul(tame, w)  carried = Add(branch, large)  bounded = Tanh(carried)  again = MatMul(carried, w)
@@ -167,7 +167,7 @@ def test_large_values_stay_wide_until_a_norm_tames_them():
     model = supple.load(data, precision="float16")
     assert np.isfinite(model.run({"x": normal(2, 64) * 10})["y"]).all()
     assert sorted(model.repairs) == ["again", "branch", "carried", "large"]
-    assert model.statistics()["variants_lowered"] == 2
+    assert model.statistics()["variants_lowered"] == (2 if device == "cpu" else 3)  # A GPU screens first.
 
 
 @pytest.mark.parametrize(

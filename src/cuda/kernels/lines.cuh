@@ -77,10 +77,16 @@ void for_each_seat(const LineArguments& lines, const auto& work) {
   }
 }
 
+/// Room for one for each thread. All the reductions of a bundle have the same.
+inline void* shared_partials() {
+  __shared__ Partial<double> room[usual_threads];
+  return room;
+}
+
 template <class Reducer, class Input, class Output>
 void reduce(const LineArguments& arguments, const Run& run) {
   using T = typename Reducer::Value;
-  __shared__ Partial<T> shared[usual_threads];
+  auto* const shared = static_cast<Partial<T>*>(shared_partials());
   const LineArguments lines = arguments;
   for_each_seat(lines, [&](const Seat& seat) {
     Partial<T> total = Reducer::nothing();

@@ -5,7 +5,7 @@ import pytest
 
 import supple
 from tests.python.gpu.emulator import counting
-from tests.python.gpu.matrix_support import Pair, normals
+from tests.python.gpu.matrix_support import Pair, integers, normals
 from tests.python.gpu.support import Twins, modes, random
 
 SMALL = """g (float[n,m] x, int64[k] i) => (float[a,b] joined, float[k,m] taken, float[n,1] sums) <int64[1] one = {1}> {
@@ -45,6 +45,22 @@ def test_a_failure_in_a_shared_launch_names_its_own_node():
         with pytest.raises(supple.RunError, match=r'^Gather "taken": index 7'):
             twins.gpu.run({"x": random(3, 5), "i": np.array([7])})
     twins.check(x=random(3, 5), i=np.array([2]))
+
+
+def test_many_kinds_of_reduction_share_a_launch():
+    types, kinds = (
+        ("float", "int32", "int64"),
+        ("ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd", "ArgMax"),
+    )
+    pairs = [(element, kind) for element in types for kind in kinds]
+    inputs = ", ".join(f"{element}[8] x_{element}" for element in types)
+    outputs = ", ".join(
+        f"{'int64' if kind == 'ArgMax' else element}[1] {kind}_{element}" for element, kind in pairs
+    )
+    work = " ".join(f"{kind}_{element} = {kind}(x_{element})" for element, kind in pairs)
+    Pair(f"g ({inputs}) => ({outputs}) {{ {work} }}").check(
+        **{f"x_{element}": integers(element, 8) for element in types}
+    )
 
 
 def normed(element, depth, norm=LAYER_NORM, use="Relu(p)", columns=70):

@@ -40,7 +40,7 @@ def test_any_lengths_with_grouped_heads(element):
 
 
 @pytest.mark.parametrize("element", ["float", "float16"])
-@pytest.mark.parametrize(("depth", "width"), [(3, 5), (40, 80), (128, 128), (300, 140)])
+@pytest.mark.parametrize(("depth", "width"), [(3, 5), (40, 80), (128, 128), (256, 160), (300, 140)])
 def test_any_head_size(element, depth, width):
     pair = attention(element, 2, 2, depth, width)
     for queries in (1, 2, 40):

@@ -56,7 +56,7 @@ class Barrier {
 
 /// The copy engine has a cache of its own, which may hold an earlier map from the same address.
 inline void acquire_map(const char* map) {
-  asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
+  asm volatile("fence.proxy.tensormap::generic.acquire.sys [%0], 128;" ::"l"(map) : "memory");
   asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 

@@ -103,14 +103,14 @@ void pool_teams(Pack<float, Tiling::count> sums, float largest, float total) {
     *reinterpret_cast<Pack<float, Tiling::count>*>(own + lane() * Tiling::count) = sums;
   if (lane() == 0) own[Tiling::width + 1] = total;
   __syncthreads();
-  if (threadIdx.x == Tiling::width) {
-    result[threadIdx.x] = highest;
-  } else if (threadIdx.x <= Tiling::width + 1) {
+  for (int i = threadIdx.x; i <= Tiling::width; i += Tiling::threads) {
+    const int column = i < Tiling::width ? i : Tiling::width + 1;
     float sum = 0;
 #pragma unroll
-    for (int warp = 1; warp <= warps; ++warp) sum += result[warp * pitch + threadIdx.x];
-    result[threadIdx.x] = sum;
+    for (int warp = 1; warp <= warps; ++warp) sum += result[warp * pitch + column];
+    result[column] = sum;
   }
+  if (threadIdx.x == 0) result[Tiling::width] = highest;
   __syncthreads();
 }
 

@@ -130,7 +130,7 @@ bool decode_pipeline(Decoder& d, Statement& s) {
     s.take_all({"async", "arrive", "noinc", "shared::cta", "b64"});
     emit_at(d, arrive_after_copies, s[0]);
   } else if (s.name == "fence" && s.take("proxy")) {  // There is one view of memory, and no cache of maps.
-    s.ignore({"async", "shared::cta", "tensormap::generic", "acquire", "gpu"});
+    s.ignore({"async", "shared::cta", "tensormap::generic", "acquire", "sys"});
   } else {
     return s.name == "prefetch" && s.take("tensormap");
   }
