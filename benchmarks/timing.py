@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.runtimes import NAMES, ONNX_RUNTIME, SUPPLE, WITH_OPTION, Array, Calls, Feeds, runtime
+from benchmarks.runtimes import NAMES, ONNX_RUNTIME, PEERS, SUPPLE, WITH_OPTION, Array, Calls, Feeds, runtime
 from tools.agreement import assert_agrees
 
 Costs = dict[str, list[float]]  # contender -> its cost in each round
@@ -53,11 +53,14 @@ def seconds(work: Callable[[], object]) -> float:
         gc.enable()
 
 
-def check_agreement(outputs: Mapping[str, Sequence[Array]], check: Check = assert_agrees) -> None:
+def check_agreement(
+    outputs: Mapping[str, Sequence[Array]], check: Check = assert_agrees, between_peers: Check | None = None
+) -> None:
     """Holds every contender to ONNX Runtime's outputs."""
     for name, arrays in outputs.items():
+        chosen = between_peers if between_peers and name in PEERS else check
         for index, (actual, expected) in enumerate(zip(arrays, outputs[ONNX_RUNTIME], strict=True)):
-            check(actual, expected, f"{name}'s output {index}")
+            chosen(actual, expected, f"{name}'s output {index}")
 
 
 def load_all(
@@ -71,10 +74,11 @@ def time_calls(
     checks: Sequence[Feeds],
     rounds: Sequence[Sequence[Feeds]],
     check: Check = assert_agrees,
+    between_peers: Check | None = None,
 ) -> Costs:
     """Seconds per call in each round, after the calls in `checks` have been compared and have warmed up."""
     for feeds in checks:
-        check_agreement({name: make([feeds]) for name, make in contenders.items()}, check)
+        check_agreement({name: make([feeds]) for name, make in contenders.items()}, check, between_peers)
     return time_rounds(contenders, rounds)
 
 

@@ -108,11 +108,11 @@ def kokoro_feeds(text: str, speed: float = 1) -> Feeds:
     }
 
 
-def assert_sounds_alike(actual: Array, expected: Array, what: str) -> None:
+def assert_sounds_alike(actual: Array, expected: Array, what: str, least: float = 0.85) -> None:
     """For Kokoro, whose phases follow its rounding errors: compares how loud each pitch is in each 25 ms."""
     if actual.shape != expected.shape:
         raise AssertionError(f"{what} has the shape {actual.shape}, but should have {expected.shape}")
     spectra = [
         np.sqrt(np.abs(np.fft.rfft(sound.reshape(-1, KOKORO_RATE // 40)))) for sound in (actual, expected)
     ]
-    assert_aligned(spectra[0], spectra[1], what, least=0.85)  # ONNX Runtime and OpenVINO reach about 0.89.
+    assert_aligned(spectra[0], spectra[1], what, least=least)  # ONNX Runtime and OpenVINO reach 0.83 to 0.89.

@@ -40,11 +40,14 @@ def bfloat16(settings: Settings) -> Iterator[Result]:
 
 def int8(settings: Settings) -> Iterator[Result]:
     check = partial(assert_aligned, least=0.99)
+    between_peers = partial(
+        assert_aligned, least=0.95
+    )  # Without VNNI their sums saturate, each in its own way.
     for name, label, calls, is_fixed in (
         ("minilm-int8", "MiniLM, dynamic, one sentence", _sentences(), False),
         ("resnet-int8", "ResNet-50 as QDQ, 224x224", _photos(), True),
     ):
         contenders = load_all(models.path(name), settings, calls[0] if is_fixed else None)
-        costs = time_calls(contenders, calls, [calls] * settings.rounds(15), check)
+        costs = time_calls(contenders, calls, [calls] * settings.rounds(15), check, between_peers)
         original = models.path(name.removesuffix("-int8"))
         yield Result(label, costs, target=1.5, work=[work.counted(original, calls).narrowed(1)])

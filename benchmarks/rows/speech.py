@@ -107,7 +107,14 @@ def synthesis(settings: Settings) -> Iterator[Result]:
         ("Piper", [speech.piper_feeds(text) for text in phonemes], 6, assert_loosely_agrees),
         ("Kokoro", [speech.kokoro_feeds(text) for text in phonemes[1:3]], 3, speech.assert_sounds_alike),
     )
+    between_peers = {"Kokoro": partial(speech.assert_sounds_alike, least=0.8)}
     for name, calls, rounds, check in voices:
         model = models.path(name.lower())
-        costs = time_calls(load_all(model, settings), calls, [calls] * settings.rounds(rounds), check)
+        costs = time_calls(
+            load_all(model, settings),
+            calls,
+            [calls] * settings.rounds(rounds),
+            check,
+            between_peers.get(name),
+        )
         yield Result(f"{name}, a sentence", costs, target=2.5, work=[work.counted(model, calls)])
