@@ -32,15 +32,21 @@ HWY_INLINE Ints broadcast_word(const std::uint8_t* source) {
 /// Adds to each lane the products of its four bytes, or of its two 16-bit halves.
 template <bool in_bytes>
 HWY_INLINE void add_products(Ints& sums, Ints a, Ints b) {
-#if HWY_ARCH_X86
+#if HWY_TARGET <= HWY_AVX2
   if constexpr (in_bytes) {
     // As an intrinsic, it would need a target of its own, and GCC would copy the sums at each step.
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
   } else {
-    Ints unused = hn::Zero(IntTag());
-    sums = hn::ReorderWidenMulAccumulate(IntTag(), hn::BitCast(PairTag(), a), hn::BitCast(PairTag(), b), sums,
-                                         unused);
+    // GCC would add the products of two steps to each other first, and run out of registers.
+    Ints products;
+    asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+        : "+v"(sums.raw), "=&v"(products.raw)
+        : "v"(a.raw), "v"(b.raw));
   }
+#elif HWY_ARCH_X86
+  Ints unused = hn::Zero(IntTag());
+  sums = hn::ReorderWidenMulAccumulate(IntTag(), hn::BitCast(PairTag(), a), hn::BitCast(PairTag(), b), sums,
+                                       unused);
 #else
   const auto low = [](Ints x) HWY_ATTR { return hn::ShiftRight<16>(hn::ShiftLeft<16>(x)); };
   sums += low(a) * low(b) + hn::ShiftRight<16>(a) * hn::ShiftRight<16>(b);
