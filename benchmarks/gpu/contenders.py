@@ -79,8 +79,11 @@ class Contenders:
             return recipe.forward(self.half, *inputs)[0]
 
         # PyTorch keeps what it has compiled with a function's code, so each way has its own.
-        self.any_shape = torch.compile(lambda *inputs: forward(*inputs), dynamic=True, fullgraph=True)
-        self.one_shape = torch.compile(lambda *inputs: forward(*inputs), dynamic=False, fullgraph=True)
+        def forward_again(*inputs: torch.Tensor) -> torch.Tensor:
+            return forward(*inputs)
+
+        self.any_shape = torch.compile(forward, dynamic=True, fullgraph=True)
+        self.one_shape = torch.compile(forward_again, dynamic=False, fullgraph=True)
 
     @cached_property
     def model(self) -> supple.Model:

@@ -5,7 +5,7 @@ Nothing is timed until all are ready, and then one at a time.
 
 import multiprocessing
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ProcessPoolExecutor, wait
+from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
 
@@ -39,12 +39,13 @@ def measure_rows(
         def new_process() -> ProcessPoolExecutor:
             return stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
 
-        exports: list[Future[object]] = [new_process().submit(networks.file, family) for family in families]
+        exports = [new_process().submit(networks.file, family) for family in families]
         processes = {name: new_process() for name in rows}
         ready = {
             name: processes[name].submit(_prepare, row, networks, settings) for name, row in rows.items()
         }
-        wait([*exports, *ready.values()])
+        wait(exports)
+        wait(ready.values())
 
         def measure(name: str) -> list[Result]:
             ready[name].result()

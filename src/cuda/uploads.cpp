@@ -1,6 +1,7 @@
 #include "cuda/uploads.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "cuda/launch.hpp"
