@@ -68,7 +68,7 @@ class Contenders:
     """A model without state. Each way takes feeds on the host, and gives a call for its first output."""
 
     def __init__(self, networks: Networks, name: str, skip_padding: bool = False) -> None:
-        self._load = lambda: load(networks.file(name), skip_padding)
+        self._load: Callable[[], supple.Model] = lambda: load(networks.file(name), skip_padding)
         self.recipe = recipe = networks.recipe(name)
         self.wanted = [next(iter(recipe.outputs))]
         # Convolutions in float16 are fastest with their channels last.

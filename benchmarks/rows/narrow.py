@@ -40,9 +40,8 @@ def bfloat16(settings: Settings) -> Iterator[Result]:
 
 def int8(settings: Settings) -> Iterator[Result]:
     check = partial(assert_aligned, least=0.99)
-    between_peers = partial(
-        assert_aligned, least=0.95
-    )  # Without VNNI their sums saturate, each in its own way.
+    # Without VNNI their sums saturate, each in its own way.
+    between_peers = partial(assert_aligned, least=0.95)
     for name, label, calls, is_fixed in (
         ("minilm-int8", "MiniLM, dynamic, one sentence", _sentences(), False),
         ("resnet-int8", "ResNet-50 as QDQ, 224x224", _photos(), True),
