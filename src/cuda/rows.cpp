@@ -22,8 +22,8 @@ class RowKernel {
   template <class Kernel>
   RowKernel(const Kernel& kernel, bool option, Device& device) {
     constexpr int largest_holding_team = 256;
-    const bool holds_all = kernel.columns != math::unknown && kernel.columns > 0 &&
-                           kernel.columns <= largest_holding_team * most_held_packs * row_pack_size;
+    const bool holds_all =
+        kernel.columns > 0 && kernel.columns <= largest_holding_team * most_held_packs * row_pack_size;
     int64_t held = 1;
     if (holds_all) {
       team_ = team_for(kernel.columns, most_held_packs);
