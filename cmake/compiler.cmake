@@ -13,3 +13,8 @@ endif()
 
 # So that LD_LIBRARY_PATH comes before a run path, which not every linker has by default.
 add_link_options(LINKER:--enable-new-dtags)
+
+# A Python process has often loaded the system's standard library already, which is older than this compiler's.
+if(SKBUILD)
+  add_link_options(-static-libstdc++ LINKER:--exclude-libs,libstdc++.a)
+endif()

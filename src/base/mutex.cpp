@@ -16,8 +16,7 @@ int generation() {
 
 void Mutex::lock() {
   const int own = generation();
-  while (holder_.exchange(own, std::memory_order_acquire) == own)
-    holder_.wait(own, std::memory_order_relaxed);
+  while (holder_.value.exchange(own, std::memory_order_acquire) == own) holder_.sleep(own);
 }
 
 }  // namespace supple

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <atomic>
+#include "base/futex.hpp"
 
 namespace supple {
 
@@ -10,12 +10,12 @@ class Mutex {
  public:
   void lock();
   void unlock() {
-    holder_.store(0, std::memory_order_release);
-    holder_.notify_one();
+    holder_.value = 0;
+    holder_.wake(1);
   }
 
  private:
-  std::atomic<int> holder_{0};  // The generation of the process that holds it.
+  Futex holder_;  // The generation of the process that holds it.
 };
 
 }  // namespace supple

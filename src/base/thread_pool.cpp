@@ -15,6 +15,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/futex.hpp"
+
 namespace supple {
 namespace {
 
@@ -111,7 +113,7 @@ class Crew {
   bool is_from_this_process() const { return generation_ == process_generation(); }
 
   void run(int64_t offset, int64_t count, const void* task, Invoke invoke) {
-    unfinished_.store(static_cast<int>(count), std::memory_order_relaxed);
+    unfinished_.value.store(static_cast<int>(count), std::memory_order_relaxed);
     const int64_t size = std::ssize(shares_);
     const auto start_of = [&](int64_t thread) -> std::uint64_t { return (count * thread + size - 1) / size; };
     for (int64_t thread = 0; thread < size; ++thread) {
@@ -123,8 +125,8 @@ class Crew {
     }
     wake();
     work(0);
-    if (!spin_until([this] { return unfinished_.load() == 0; })) {
-      for (int seen = 0; (seen = unfinished_.load()) != 0;) unfinished_.wait(seen);
+    if (!spin_until([this] { return unfinished_.value.load() == 0; })) {
+      for (int seen = 0; (seen = unfinished_.value.load()) != 0;) unfinished_.sleep(seen);
     }
     if (failed_.load(std::memory_order_relaxed)) {
       failed_ = false;
@@ -135,9 +137,9 @@ class Crew {
  private:
   void wake() {
     // Reading by a write orders this against a worker that is about to sleep: one sees the other.
-    if ((alarm_.fetch_add(2) & 1) == 0) return;
-    alarm_.fetch_add(1);
-    alarm_.notify_all();
+    if ((alarm_.value.fetch_add(2) & 1) == 0) return;
+    alarm_.value.fetch_add(1);
+    alarm_.wake(INT32_MAX);
   }
 
   void serve(int thread) {
@@ -147,8 +149,8 @@ class Crew {
       if (in_time && own.has_work()) {
         work(thread);
       } else if (!in_time || holder_.load() == nullptr) {
-        const unsigned seen = alarm_.fetch_or(1) | 1;
-        if (!own.has_work() && !stopping_) alarm_.wait(seen);
+        const int seen = alarm_.value.fetch_or(1) | 1;
+        if (!own.has_work() && !stopping_) alarm_.sleep(seen);
       }
     }
   }
@@ -166,7 +168,7 @@ class Crew {
         }
       }
     }
-    if (done > 0 && unfinished_.fetch_sub(done) == done && thread != 0) unfinished_.notify_one();
+    if (done > 0 && unfinished_.value.fetch_sub(done) == done && thread != 0) unfinished_.wake(1);
   }
 
   const std::uint32_t generation_ = process_generation();
@@ -176,8 +178,8 @@ class Crew {
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;
-  alignas(128) std::atomic<int> unfinished_ = 0;
-  alignas(128) std::atomic<unsigned> alarm_ = 0;  // Odd while a worker sleeps on it.
+  alignas(128) Futex unfinished_;
+  alignas(128) Futex alarm_;  // Odd while a worker sleeps on it.
 };
 
 }  // namespace

@@ -51,3 +51,5 @@ def test_runs_a_model_with_nothing_but_numpy(tmp_path, source):
     for binary in [package / "bin" / "supple", *package.rglob("*.so*")]:
         outside = [line for line in run("ldd", binary).splitlines() if str(tmp_path) not in line]
         assert [line for line in outside if not re.search(EXPECTED, line)] == [], binary
+    for binary in [package / "bin" / "supple", *package.glob("_core*.so"), *package.glob("lib/libsupple*")]:
+        assert "GLIBCXX" not in run("objdump", "--private-headers", binary), binary
